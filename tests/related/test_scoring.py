@@ -81,6 +81,12 @@ def test_evaluate_monitor_and_retune_take_related_tables(model, later, related, 
             "newly-missing",
             'have no "customer"',
         ),
+        (
+            "logins",
+            lambda t: t.filter((AT < CUT) | (pl.col("customer") < "u180")),
+            "history-short",
+            "partly loaded",
+        ),
         ("logins", lambda t: t[::5], "history-short", "looks like a sample"),
         ("logins", lambda t: [], "history-short", "has an earlier row for"),
         (

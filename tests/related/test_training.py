@@ -221,6 +221,7 @@ def test_entities_may_come_from_a_joined_table(earlier, later, related):
         ("cards", lambda t: t.select("card"), "nothing to join"),
         ("logins", lambda t: t.with_columns(AT.dt.replace_time_zone("UTC")), "with a zone, and"),
         ("logins", renamed_from(CUT - timedelta(25)), "written in another way"),
+        ("logins", lambda t: t.filter(START + timedelta(30) < AT), "starts at .* after 3"),
         ("logins", lambda t: t.drop("at"), 'related table "logins": .* no column "at"'),
         ("logins", lambda t: t.with_columns(customer=AT.dt.date()), "hardly matches"),
         ("logins", lambda t: t.with_columns(at=pl.int_range(pl.len())), "holds numbers, and"),
@@ -263,3 +264,48 @@ def test_compare_and_backtest_take_related_tables(earlier, later, related):
     auc = report.metrics.filter(metric="roc_auc")["estimate"][0]
     assert auc == pytest.approx(roc_auc_score(rows["fraud"], rows["probability"]))
     assert auc > 0.8
+
+
+def test_an_address_that_many_keys_share_is_not_a_level(earlier, related):
+    address = pl.col("event") + "@example.org"
+    model = train(earlier, related["cards"], related["logins"].with_columns(address))
+    assert "example.org" not in model.report.to_dict()["origin"]["history"]
+
+
+def stays(count=1500):
+    """Each stay has readings at 06:00 and 18:00 of the two days before, and the last one tells."""
+    rng = np.random.default_rng(0)
+    day, readings = np.sort(rng.integers(400, size=count)), rng.normal(size=(count, 4))
+    hours = (24 * day[:, None] + [-30, -18, -6, 6]).ravel()
+    start, hour = np.datetime64(START, "ms"), np.timedelta64(1, "h")
+    labs = {
+        "stay": np.repeat(np.arange(count), 4),
+        "at": start + hours * hour,
+        "x": readings.ravel(),
+    }
+    event = 2 * readings[:, -1] + rng.logistic(size=count) > 3
+    at = start + (24 * day + 9) * hour + rng.integers(3600, size=count) * np.timedelta64(1, "s")
+    return pl.DataFrame({"stay": np.arange(count), "at": at, "y": event}), pl.DataFrame(labs)
+
+
+def test_readings_at_fixed_hours_count_and_a_cohort_needs_only_its_own():
+    rows, labs = stays()
+    given = {"labs": {"data": labs, "on": "stay", "time": "at"}}
+    model = rarecast.train(rows[:1400], "y", time="at", related=given, **QUICK)
+    assert auc_of(model)["estimate"] > 0.8
+    own = model.predict_proba(rows[1400:], related={"labs": labs.filter(pl.col("stay") >= 1400)})
+    np.testing.assert_array_equal(own, model.predict_proba(rows[1400:], related=given))
+
+
+def test_a_panel_whose_table_lacks_its_last_month_is_refused():
+    rng = np.random.default_rng(0)
+    months = pl.date_range(START.date(), START.date() + timedelta(310), "1mo", eager=True)
+    rows = pl.DataFrame({"id": range(300)}).join(months.to_frame("at"), how="cross")
+    usage = rows.with_columns(AT - timedelta(1), x=rng.normal(size=rows.height))
+    rows = rows.with_columns(y=2 * usage["x"] + pl.Series(rng.logistic(size=rows.height)) > 3)
+    given = {"usage": {"data": usage, "on": "id", "time": "at"}}
+    model = rarecast.train(rows.filter(AT.max() > AT), "y", time="at", related=given, **QUICK)
+    last = rows.filter(AT.max() == AT)
+    assert roc_auc_score(last["y"], model.predict_proba(last, related=given)[:, 1]) > 0.8
+    with pytest.raises(DataError, match="is stale"):
+        model.predict_proba(last, related={"usage": usage.filter(AT.max() > AT)})

@@ -93,6 +93,12 @@ RELATED_SHORT = refusal(
     f"{_TABLE} {{cause}}. That makes the probabilities wrong. Give all of its rows up to the time "
     "of the last row that looks back on it.",
 )
+RELATED_STARTS_LATE = refusal(
+    "history-short",
+    f"{_TABLE} starts at {{start}}, after {{share:.0%}} of the training rows. The calibration and "
+    "the threshold would rest on rows that lack its features, and be wrong in use. Give its "
+    "earlier rows, or train only on the rows from then on.",
+)
 RELATED_ZONE_UNKNOWN = refusal(
     "time-zone-changed",
     f"{_TABLE} has times ",

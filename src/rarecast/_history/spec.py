@@ -90,7 +90,8 @@ class UsualRows(Struct, frozen=True):
     copied_share: float  # the share of its rows that repeat another
     shares: dict[str, float]  # by feature: the least share of its rows with the value or level
     sizes: dict[str, tuple[float, float]]  # by column: the `usual_sizes` of its numbers
-    recent: RecentMatches
+    recent: RecentMatches  # within the median wait
+    active: RecentMatches  # within a wait that nearly every key kept to; zeros if that was long
     keyless_share: float  # of the training rows
     midnight_shares: tuple[float, float]  # of the training rows, and of its own
 

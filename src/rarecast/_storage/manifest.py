@@ -230,6 +230,7 @@ class UsualRows(Struct, frozen=True):
     shares: dict[str, float]
     sizes: dict[str, tuple[float, float]]
     recent: tuple[float, float, float]
+    active: tuple[float, float, float]
     keyless_share: float
     midnight_shares: tuple[float, float]
 

@@ -23,12 +23,13 @@ from rarecast._findings.history import (
     RELATED_COPIES,
     RELATED_IN_OTHER_UNIT,
     RELATED_SHORT,
+    RELATED_STARTS_LATE,
     RELATED_UNREADABLE,
 )
 from rarecast._history.needs import is_rescaled, max_pause, usual_sizes
 from rarecast._history.partitions import feature_values
 from rarecast._history.related.matching import NEARLY_ALL, are_far_fewer, are_many_more
-from rarecast._history.related.outline import KEY, Outline, share_found
+from rarecast._history.related.outline import KEY, Outline, first_times, share_found
 from rarecast._history.rows import TIME, HeldRows, key_of
 from rarecast._history.spec import FeatureGroup, RecentMatches, RelatedSpec, UsualRows
 from rarecast._history.statistics import HistoryFeature
@@ -41,7 +42,9 @@ _SPARSE = 0.1  # related rows for each row, below which a table may miss one per
 _ENOUGH_PAST, _GAP_MEMORY = 0.9, 3  # a share of the past; a gap matters for so many of its lengths
 _STRETCHES = 4  # in training's span
 _THINNER, _RARER = 3, 10  # the factors by which a sample has fewer rows, and a lost value is rarer
-_SEASONS = 12
+_SEASONS, _NEARLY_EVERY, _FEWER = 12, 0.95, 0.6
+_SHORT_WAIT = 1 / 8  # of training's span. A longer wait may only show that the table was young.
+_MAX_UNCOVERED = 0.2  # the share of the training rows that may come before a table begins
 _MORE_COPIES, _OTHER_UNIT = 0.2, 6
 
 
@@ -70,6 +73,12 @@ class RelatedRows:
         [held] = feature_values(group, wanted, self.theirs, self.runner)
         return sample.select(KEY, TIME, wait=held.value[0])
 
+    @property
+    def latest_waits(self) -> pl.DataFrame:
+        """The latest quarter of `waits`."""
+        sample = self.waits.filter(pl.col(TIME).is_between(self.span.first, self.span.last))
+        return sample.filter(pl.col(TIME) >= pl.col(TIME).quantile(0.75, "lower"))
+
     def known_share(self, since: float) -> tuple[float, int]:
         """Return the share of our rows whose key has an earlier row, and the keys examined."""
         rows = self.waits.filter(pl.col(TIME) >= since)
@@ -95,13 +104,13 @@ def usual_rows(rows: RelatedRows, start: float) -> UsualRows:
         pause *= _LONGER
     wait = float((ours - times[times.searchsorted(ours) - 1])[len(ours) // 2 :].max())
     # A few distinct times show little of how long a row may have to wait.
-    wait = max(_LONGER * wait, _CHANCE_GAPS * mean_gap, pause if len(ours) < _MANY else 0.0)
+    wait = max(_LONGER * wait, _CHANCE_GAPS * mean_gap, pause / 2 if len(ours) < _MANY else 0.0)
     stretch = min(max(windows), max((span.last - start) / _STRETCHES, 2 * pause))
     ends = np.append(ours[ours - stretch >= start], span.last)
     recent = outline.sample.filter(pl.col(TIME) >= span.last - stretch)
     return UsualRows(
         start,
-        min_past=min(max(windows), span.last - start),
+        min_past=min(max(windows), span.last - start, _longest_past(rows)),
         max_wait=wait,
         max_pause=max(wait, max_pause(windows, pause, rows.time)),
         stretch=stretch,
@@ -111,7 +120,8 @@ def usual_rows(rows: RelatedRows, start: float) -> UsualRows:
         copied_share=_copied_share(spec, recent),
         shares={f.name: _least_share(f, outline.sample) for f in spec.features if f.column},
         sizes={c.name: usual_sizes(recent[key_of(c)]) for c in spec.columns if c.kind == "number"},
-        recent=_usual_matches(rows, start),
+        recent=_usual_matches(rows, start, 0.5),
+        active=_usual_activity(rows, start) if len(ours) >= _MANY else (0.0, 0.0, 0.0),
         keyless_share=rows.our_outline.keyless / rows.our_outline.rows,
         midnight_shares=(_midnight_share(rows.our_outline), _midnight_share(outline)),
     )
@@ -121,19 +131,32 @@ def _midnight_share(outline: Outline) -> float:
     return outline.midnights / max(outline.rows, 1)
 
 
-def _usual_matches(rows: RelatedRows, start: float) -> RecentMatches:
-    """Return how the earlier half of the training rows match, within their median wait."""
+def _longest_past(rows: RelatedRows) -> float:
+    """Return how far back a key's rows go. Those of a hospital stay go back only days."""
+    sample = rows.our_outline.sample
+    firsts = first_times(rows.theirs, rows.spec.on, sample[KEY], rows.runner)
+    ages = sample.join(firsts, on=KEY).select(pl.col(TIME) - pl.col("first")).to_series()
+    return float(np.quantile(np.append(ages.filter(ages > 0), 0), 1 - _FEW_SHARE))
+
+
+def _usual_activity(rows: RelatedRows, start: float) -> RecentMatches:
+    """Return the matches within a wait that nearly every key keeps to, if that is a short one."""
+    matches = _usual_matches(rows, start, _NEARLY_EVERY)
+    return matches if matches[0] < _SHORT_WAIT * rows.span.length else (0.0, 0.0, 0.0)
+
+
+def _usual_matches(rows: RelatedRows, start: float, quantile: float) -> RecentMatches:
+    """Return how the earlier half of the training rows match, within a quantile of their waits."""
     sample = rows.waits.filter(pl.col(TIME).is_between(start, rows.span.last, closed="right"))
     sample = sample.filter(pl.col(TIME) <= pl.col(TIME).median())
-    wait = float(np.median(waits)) if len(waits := sample["wait"].drop_nans()) else 0.0
+    wait = float(np.quantile(waits, quantile)) if len(waits := sample["wait"].drop_nans()) else 0.0
     return rows.recent_matches(sample, wait)
 
 
 def _unmatched_of_late(rows: RelatedRows, usual: RecentMatches, scale: float = 1) -> Iterator[str]:
     """Find a table whose rows keep coming, but no longer for our keys, as when ids are renamed."""
     wait, usual_share, usual_pace = usual
-    sample = rows.waits.filter(pl.col(TIME).is_between(rows.span.first, rows.span.last))
-    sample = sample.filter(pl.col(TIME) >= pl.col(TIME).quantile(0.75, "lower"))
+    sample = rows.latest_waits
     _, share, pace = rows.recent_matches(sample, wait)
     expected = usual_share * min(1, scale * pace / usual_pace) if usual_pace else 0.0
     if expected * sample[KEY].n_unique() >= 2 * _MANY and share < expected / _FAR_LONGER:
@@ -141,6 +164,19 @@ def _unmatched_of_late(rows: RelatedRows, usual: RecentMatches, scale: float = 1
             f"has a row in the last {length_in_words(wait, rows.time)} for the "
             f'"{rows.spec.on.name}" of only {share:.0%} of the latest rows, against '
             f"{usual_share:.0%} earlier: its keys may be empty of late, or written in another way"
+        )
+
+
+def _partly_loaded(rows: RelatedRows, usual: RecentMatches) -> Iterator[str]:
+    """Find many keys whose rows have stopped, with the table's own pace, as in half an export."""
+    (wait, usual_share, usual_pace), sample = usual, rows.latest_waits
+    _, share, pace = rows.recent_matches(sample, wait)
+    are_enough = usual_share * sample[KEY].n_unique() >= 2 * _MANY
+    if are_enough and share < _FEWER * usual_share and pace < _FEWER * usual_pace:
+        yield (
+            f"has no row in the last {length_in_words(wait, rows.time)} for the "
+            f'"{rows.spec.on.name}" of {1 - share:.0%} of the latest rows, against '
+            f"{1 - usual_share:.0%} in training: it may be only partly loaded"
         )
 
 
@@ -173,8 +209,12 @@ def _copied_share(spec: RelatedSpec, sample: pl.DataFrame) -> float:
 
 
 def training_findings(rows: RelatedRows, start: float) -> list[Finding]:
-    """Refuse a table that has one long gap, ends early or changes its keys during training."""
-    causes = [*_long_gap(rows, start), *_unmatched_of_late(rows, _usual_matches(rows, start))]
+    """Refuse a table that starts late, has one long gap, ends early or changes its keys."""
+    [before] = rows.our_outline.rows_before(np.array([start]))
+    if (share := before / rows.our_outline.rows) > _MAX_UNCOVERED:
+        first = time_in_words(start, rows.time)
+        return [RELATED_STARTS_LATE(table=rows.spec.name, start=first, share=share)]
+    causes = [*_long_gap(rows, start), *_unmatched_of_late(rows, _usual_matches(rows, start, 0.5))]
     return [RELATED_SHORT(table=rows.spec.name, cause=cause) for cause in causes[:1]]
 
 
@@ -251,6 +291,7 @@ def scoring_findings(rows: RelatedRows) -> tuple[list[Uncovered], list[Finding]]
             f"against {usual.known_share:.0%} in training: the keys may be written in another way"
         )
     causes += _unmatched_of_late(rows, usual.recent, scale)
+    causes += _partly_loaded(rows, usual.active) if scale == 1 else ()
     short = [RELATED_SHORT(table=spec.name, cause=cause) for cause in causes[:1]]
     of_table = short or content_findings(spec, outline, is_whole=scale == 1)
     return ranges, [*_row_findings(spec, usual, rows.our_outline), *of_table]

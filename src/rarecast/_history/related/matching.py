@@ -16,7 +16,8 @@ def hardly_match(ours: float, theirs: float) -> bool:
 
 def are_far_fewer(share: float, usual: float, keys: int) -> bool:
     """Say whether the share of some keys that match is far below that of training."""
-    return usual * keys >= _MANY and share < usual / (2 if usual >= 0.5 else 4)
+    least = 0.7 if usual >= 0.9 and keys >= 5 * _MANY else 0.5 if usual >= 0.5 else 0.25
+    return usual * keys >= _MANY and share < least * usual
 
 
 def are_many_more(unmatched: int, rows: int, usual: float) -> bool:

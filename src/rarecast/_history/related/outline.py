@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from msgspec import structs
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column, LabelColumns
 from rarecast._core.hashing import hash_pairs
+from rarecast._core.names.personal import personal_levels
 from rarecast._core.privacy import MIN_ROWS
 from rarecast._core.runner import Held, Runner
 from rarecast._core.time.duration import DAY
@@ -191,7 +193,10 @@ def _midnights(batch: Batch, time: Column) -> int:
 
 
 def common_levels(sample: pl.DataFrame, column: Column, count: int) -> list[str]:
-    """Return the commonest values of a category in a sample, each in its commonest spelling."""
+    """Return the commonest values of a category in a sample, each in its commonest spelling.
+
+    An address or an account is left out, however many keys share it.
+    """
     name = pl.col(written(column))
     levels = (
         sample.drop_nulls(key_of(column))
@@ -201,7 +206,8 @@ def common_levels(sample: pl.DataFrame, column: Column, count: int) -> list[str]
             pl.col("rows") >= _MIN_LEVEL_SHARE * sample.height, pl.col("keys") >= _MIN_LEVEL_KEYS
         )
     )
-    return levels.sort("rows", "level", descending=True)["level"].head(count).to_list()
+    names = levels.sort("rows", "level", descending=True)["level"].to_list()
+    return list(compress(names, ~personal_levels(names)))[:count] if names else []
 
 
 def first_times(rows: HeldRows, on: Column, keys: pl.Series, runner: Runner) -> pl.DataFrame:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
-from rarecast._core.time.duration import DAY, Duration
+from rarecast._core.time.duration import DAY, HOUR, Duration
 from rarecast._core.time.zones import clock_of
 
 # Coarsest first, each with the distinct times that it takes to rule out chance.
@@ -37,8 +37,9 @@ def periods_of(theirs: Floats, ours: Floats, time: Column) -> tuple[str, ...]:
     periods = [period for period in cut_to if share(period, ours) < 1][:1]
     if share("1d", ours) == 1 or share("1d", theirs) >= _MOSTLY:
         return tuple(periods)
-    clock = np.unique(clock_of(time.zones).reading(theirs) % DAY, return_counts=True)[1]
-    if distinct > 2 and np.sort(clock)[-2:].sum() >= _MOSTLY * len(theirs):  # summer and winter
+    clock = clock_of(time.zones).reading(theirs) % DAY
+    is_usual = np.abs(clock - np.quantile(clock, 0.5, method="lower")) <= HOUR  # summer or winter
+    if distinct > 2 and is_usual.mean() >= _MOSTLY and len(np.unique(clock[is_usual])) <= 2:
         return (_SHIFTED_DAY,)
     # Any single row may have lost its hour, unless midnight is just one of the hours.
     is_hourly = share("1h", theirs) >= _MOSTLY and share("1d", theirs) < _MANY_MIDNIGHTS
