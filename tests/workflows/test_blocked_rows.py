@@ -215,3 +215,11 @@ def test_an_audit_of_all_the_traffic_is_refused(model, has_logs):
         with pytest.raises(rarecast.DataError, match="audited rows are safer"):
             call(table)
     assert "outcomes-hidden" in codes(model.evaluate(table, allow="outcomes-hidden"))
+
+
+def test_a_table_that_has_lost_its_blocked_column_is_refused(model):
+    table = blocked(1, rows=5_000, audit=0.2).with_columns(pl.col("fraud").fill_null(0))
+    for call in (model.evaluate, model.retune, lambda rows: model.monitor(rows, time="day")):
+        with pytest.raises(rarecast.DataError, match='lacks "blocked"'):
+            call(table.drop("blocked"))
+    assert model.monitor(table.drop("blocked", "fraud"), time="day")

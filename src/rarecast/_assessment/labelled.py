@@ -10,7 +10,12 @@ import polars as pl
 from msgspec import structs
 
 from rarecast._assessment.fair_rows import unfair_row_findings
-from rarecast._assessment.roles import final_label_findings, find_roles, maturity_of
+from rarecast._assessment.roles import (
+    absent_block_findings,
+    final_label_findings,
+    find_roles,
+    maturity_of,
+)
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
@@ -164,6 +169,7 @@ def score_labelled(
         *judge_inputs(model, results[issues].without_examples(), table.allow),
         *drift_findings(model.reference if check_drift else None, drift),
         *observed.findings,
+        *absent_block_findings(artifact, table),
         *audit_findings(bound, scorer),
         *final_label_findings(artifact, roles),
         *unfair_row_findings(artifact, roles, scores.log_odds, results[events], of_events),

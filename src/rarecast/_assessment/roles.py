@@ -11,7 +11,7 @@ from rarecast._core.finding import Finding
 from rarecast._core.runner import Runner
 from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange
-from rarecast._findings.labels import LABELS_TAKEN_AS_FINAL
+from rarecast._findings.labels import BLOCKED_ABSENT, LABELS_TAKEN_AS_FINAL
 from rarecast._model.artifact import Artifact
 from rarecast._policies.policy import Setting
 from rarecast._roles.times import time_range
@@ -99,3 +99,14 @@ def final_label_findings(artifact: Artifact, roles: Roles) -> list[Finding]:
     """Note that a table lacks the labels' times that training had."""
     trained = artifact.roles.labels.time if artifact.roles else None
     return [LABELS_TAKEN_AS_FINAL(column=trained.name)] if trained and not roles.labels.time else []
+
+
+def absent_block_findings(artifact: Artifact, table: Table) -> list[Finding]:
+    """Refuse a table that has a blocking system's columns, but does not mark the blocked rows."""
+    trained = artifact.roles.labels if artifact.roles else None
+    if not (trained and trained.blocked) or table.has(trained.blocked.name):
+        return []
+    present = [c.name for c in (trained.audited, trained.logged) if c and table.has(c.name)]
+    if not present:
+        return []
+    return [BLOCKED_ABSENT(table=table.name, present=present[0], column=trained.blocked.name)]

@@ -234,6 +234,12 @@ AUDITED_TOO_SAFE = refusal(
     "blocked rows, as when a share of all the traffic is marked. They cannot stand for the blocked "
     "rows, so the figures would be wrong. Mark only the rows that would have been blocked.",
 )
+BLOCKED_ABSENT = refusal(
+    "outcomes-hidden",
+    '{table} has "{present}", but lacks "{column}", which marked the blocked rows in training. '
+    "Any blocked rows would pass for non-events, so the probabilities and the figures would be too "
+    "low. Add the column; if no row was blocked, leave its cells empty.",
+)
 LABELS_CHOSEN = refusal(
     "unlabelled-rows",
     "{table}: the rows that have labels are unlike those that do not, as when only alerts are "

@@ -8,7 +8,12 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._assessment.fair_rows import copy_findings, weight_findings
-from rarecast._assessment.roles import final_label_findings, inherited_roles, maturity_of
+from rarecast._assessment.roles import (
+    absent_block_findings,
+    final_label_findings,
+    inherited_roles,
+    maturity_of,
+)
 from rarecast._core.column import Column, LabelColumns, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
@@ -126,6 +131,7 @@ def monitor(
         evidence = assess_periods(artifact, collector, length, summary)
     judged = evidence.curves.scored.get("model")
     refusals = weight_findings(artifact, roles, judged)
+    refusals += absent_block_findings(artifact, table) if labels else []
     refusals += audit_findings(collector.bound(table, runner, progress), scorer)
     if judged and not (roles.group or roles.entity):
         events = [hashes for period in summary.periods.values() for hashes in period.events]
