@@ -338,3 +338,11 @@ def test_new_delays_that_the_table_is_too_short_to_show_are_refused(model, facto
     for call in (model.retune, model.evaluate, model.monitor):
         with pytest.raises(rarecast.DataError, match="sooner or later than in training"):
             call(with_delays_scaled(factor, days))
+
+
+def test_events_that_a_join_has_repeated_are_refused_as_in_training(model):
+    table = late(1, rows=8_000, start=150)
+    joined = pl.concat([table, table.filter(fraud=1).sample(fraction=0.4, seed=0)])
+    for call in (model.evaluate, model.retune, model.monitor):
+        with pytest.raises(rarecast.DataError, match="events are copies of another event"):
+            call(joined)

@@ -102,12 +102,14 @@ def copy_findings(artifact: Artifact, rows: Scored, events: Hashes) -> list[Find
     if not (sketch and trained and count) or sketch.repeated >= _MANY_COPIES:
         return []
     share, rise = 1 - len(np.unique(events)) / count, rows.event_rate / trained.event_rate
-    if share < 2 * _MANY_COPIES:
+    # In a longer table more rows are equal by chance.
+    by_chance = sketch.repeated * max(count / trained.events, 1)
+    are_many = share >= _MANY_COPIES + by_chance and share * count >= _MIN_COPIES
+    if share < 2 * _MANY_COPIES and not are_many:
         return []
     if rise**2 * (1 - share) >= 1:
         return [NEW_ROWS_OVERSAMPLED(share=share, rise=rise)]
-    # Intervals count a group once, and in a longer table more rows are equal by chance.
-    by_chance = sketch.repeated * max(count / trained.events, 1)
+    # Intervals count a group once.
     if rows.group is not None or share <= by_chance or share * count < _MIN_COPIES:
         return []
     return [NEW_ROWS_REPEATED(share=share)]
