@@ -40,7 +40,7 @@ from rarecast._rows.labels import count_labels
 from rarecast._rows.observation import Observation, observe
 from rarecast._rows.targets import TargetReader, Targets, cost_columns
 from rarecast._scan import Collector, scan
-from rarecast._scoring.checks import judge_inputs, with_cost_issues
+from rarecast._scoring.checks import broken_cost_findings, judge_inputs, with_cost_issues
 from rarecast._scoring.collectors import (
     LabelledScores,
     LatestScores,
@@ -167,6 +167,7 @@ def score_labelled(
         *table.findings,
         *counts.findings,
         *judge_inputs(model, results[issues].without_examples(), table.allow),
+        *broken_cost_findings(model, _costs_by_time(rule, cells, targets, dates)),
         *drift_findings(model.reference if check_drift else None, drift),
         *observed.findings,
         *absent_block_findings(artifact, table),
@@ -203,6 +204,14 @@ def _input_issues(model: FrozenModel, rule: Rule, rows: EncodedBatch) -> InputIs
     costs = rule.by_column(scored.cost_cells)
     issues, _ = with_cost_issues(model, rows.encoded.issues, costs, rows.batch, 0)
     return structs.replace(issues, drift=_drift(model, rule, rows).drift)
+
+
+def _costs_by_time(
+    rule: Rule, cells: pl.DataFrame, targets: Targets, dates: Sequence[Column]
+) -> dict[str, Floats]:
+    """Return the sampled rows' costs in the order of their times, or else of the table."""
+    order = cells[dates[0].name].to_numpy().argsort(kind="stable") if dates else slice(None)
+    return {name: costs[order] for name, costs in rule.by_column(targets.cost_cells).items()}
 
 
 def _drift(model: FrozenModel, rule: Rule, rows: EncodedBatch) -> InputIssues:

@@ -194,7 +194,7 @@ class Ranges:
         self._readings = _sides([limits.readings for limits in known])
         self._possible = _sides([limits.possible for limits in known])
         self._has_zeros = np.array([limits.has_zeros for limits in known])
-        self._lacks_zeros = ~self._has_zeros & [limits is not None for limits in ranges]
+        self.lacks_zeros = ~self._has_zeros & [limits is not None for limits in ranges]
         self._low = np.maximum(self._readings[0], self._possible[0])
         self._high = np.minimum(self._readings[1], self._possible[1])
         # For each input, the interval that `no_readings` surely passes: a quick test of one record.
@@ -226,7 +226,7 @@ class Ranges:
         are_unusual = unusual > _MIN_UNUSUAL * is_counted.sum(axis=0)
         distant = (_outside(sampled, self._near) & is_counted).sum(axis=0)
         are_distant = distant > _MIN_DISTANT * is_filled.sum(axis=0)
-        are_zeroed = self._lacks_zeros & (is_zero.sum(axis=0) > _MIN_UNUSUAL * len(sampled))
+        are_zeroed = self.lacks_zeros & (is_zero.sum(axis=0) > _MIN_UNUSUAL * len(sampled))
         are_zeroed &= len(inputs) >= _MIN_ZEROED_ROWS
         counts = {j: int((inputs[:, j] == 0).sum()) for j in np.flatnonzero(are_zeroed).tolist()}
         for j in np.flatnonzero(are_distant | are_unusual).tolist():

@@ -40,6 +40,12 @@ RANGE_LEFT = refusal(
     "probabilities would be wrong: {counts}. Look for another unit, scale or decimal mark, such "
     "as cents or 12.5 for 12.5%. If the change is real, train again.",
 )
+COST_BROKEN = refusal(
+    "out-of-range",
+    'The cost in "{column}" looks broken from {share:.0%} of the way through the rows: {detail} '
+    "there. The decisions and the money would be wrong. Look for another unit, such as cents, or "
+    "for a feed that has stopped. If the change is real, train again.",
+)
 NO_KNOWN_WORD = refusal(
     "out-of-range",
     "Texts that the model relies on have no word that it knows, so the probabilities would be "

@@ -29,7 +29,7 @@ from rarecast._findings.monitoring import SEEN_PERIODS
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._monitoring.causes import Diagnosis
-from rarecast._monitoring.columns import check_columns
+from rarecast._monitoring.columns import check_columns, check_costs
 from rarecast._monitoring.expected import Forecast, Uncertainty
 from rarecast._monitoring.feed import check_rows
 from rarecast._monitoring.figures import Outcomes, empty_period, expected_period
@@ -112,7 +112,9 @@ def assess_periods(
     )
     weights = [summary.sums.everything.weight if summary else 0.0 for summary in summaries]
     of_inputs = [*columns.changes, *check_rows(expected, weights, collector.time, every.length)]
-    diagnosis = Diagnosis(complete, of_inputs, list(columns.causes))
+    of_costs = check_costs(model, summaries)
+    of_inputs += [cause.change for cause in of_costs]
+    diagnosis = Diagnosis(complete, of_inputs, [*columns.causes, *of_costs])
     checked, measured = _check_labels(labelled, observed, diagnosis) if unseen else ([], ())
     unknown = {i for i, period in enumerate(expected) if period.rows} - labelled.flags.keys()
     check_expected_floor(model.decision, expected, unknown, diagnosis)

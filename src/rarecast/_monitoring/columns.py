@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,9 @@ import numpy as np
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.odds import sigmoid
-from rarecast._core.text import percentage
+from rarecast._core.text import percentage, text_key
 from rarecast._drift.bins import BINS, MISSING, Bins
+from rarecast._drift.costs import cost_fault
 from rarecast._drift.findings import describe_change
 from rarecast._drift.reference import DriftReference, against_all
 from rarecast._drift.statistics import (
@@ -45,6 +47,7 @@ from rarecast._monitoring.tally import PeriodSummary
 
 _PSI_FLOOR = 1e-4  # the usual stand-in for the share of an empty bin
 _EFFECT_ROWS = 2000
+_MIN_SOUND_ROWS = 40
 # The shares of the expected events that a stuck flag must move to be reported, and that any change
 # must move to explain another.
 _WORTH_A_WARNING, _NOTICEABLE = 0.01, 0.05
@@ -96,6 +99,33 @@ def check_columns(
         all(column.is_steady() for column in series),
         sum((column.distance() for column in series), np.zeros(len(summaries))),
     )
+
+
+def check_costs(model: FrozenModel, summaries: Sequence[PeriodSummary | None]) -> list[Cause]:
+    """Find the runs of periods in which a cost column that is not an input was broken."""
+    inputs, causes = {text_key(column.name) for column in model.schema.columns}, []
+    for name in (n for n in model.decision.parsed.cost_columns if text_key(n) not in inputs):
+        costs = {
+            index: np.concatenate([piece[name] for piece in summary.costs])
+            for index, summary in enumerate(summaries)
+            if summary
+        }
+        limits = model.cost_limits(name)
+        # A period that is too short to show a fault does not end one.
+        faults = [
+            (index, fault)
+            for index, values in costs.items()
+            if (fault := cost_fault(limits, values)) or len(values) >= _MIN_SOUND_ROWS
+        ]
+        for is_broken, group in groupby(faults, lambda period: period[1] is not None):
+            if is_broken:
+                run = list(group)
+                first, (last, detail) = run[0][0], run[-1]
+                assert detail is not None
+                ongoing = last == faults[-1][0]
+                change = DetectedChange("feed", first, last, ongoing, "mend the feed", detail, name)
+                causes.append(Cause(change, (first,)))
+    return causes
 
 
 def _sample(summaries: Sequence[PeriodSummary | None]) -> Floats:

@@ -73,6 +73,7 @@ class PeriodSummary:
     log_odds: list[Scored]  # of the labelled rows, as `evaluate` would keep them
     events: list[Hashes]
     sample: list[Floats]  # of the encoded rows, each with its time as a last column
+    costs: list[dict[str, Floats]]  # of the same sample, by column; NaN where a cell is empty
     decisions: Tally | None  # where rows compete: among all the rows
     labelled_decisions: Tally | None
     positions: list[Ints]  # of the rows of `log_odds`, under a queue with costs
@@ -168,6 +169,7 @@ def _merged(pieces: Sequence[PeriodSummary], accumulator: ScoreAccumulator) -> P
         [accumulator.merge(log_odds)] if accumulator.pools and log_odds else log_odds,
         [hashes for piece in pieces for hashes in piece.events],
         [rows for piece in pieces for rows in piece.sample],
+        [costs for piece in pieces for costs in piece.costs],
         joined(piece.decisions for piece in pieces),
         joined(piece.labelled_decisions for piece in pieces),
         [positions for piece in pieces for positions in piece.positions],
@@ -243,11 +245,19 @@ class _Periods:
             log_odds,
             [hashes[rows[targets.event]]],
             [np.column_stack([self._inputs[rows[sampled]], self._times[rows[sampled]]])],
+            [self._costs(rows[sampled])],
             # With weights, the labels show whether a non-event takes several places in a queue.
             self._decisions(targets, with_labels=targets.weight is not None),
             self._decisions(judged, with_labels=True),
             [judged.position] if collector.policy.rule.ranks_by_saving else [],
         )
+
+    def _costs(self, rows: Ints) -> dict[str, Floats]:
+        names, columns = self._collector.policy.rule.cost_columns, self._collector.reader.costs
+        return {
+            name: self._batch.frame[column.name].to_numpy()[rows]
+            for name, column in zip(names, columns, strict=True)
+        }
 
     def _sums(self, span: PeriodSpan, targets: Targets, judged: Targets) -> PeriodSums:
         rows = targets.position - self._start

@@ -9,6 +9,7 @@ from rarecast._core.arrays import Floats
 from rarecast._core.finding import Finding
 from rarecast._core.text import text_key
 from rarecast._drift.bins import BINS, MISSING
+from rarecast._drift.costs import cost_fault
 from rarecast._drift.faults import Fault, column_counts, count_faults, fault_findings
 from rarecast._drift.findings import unknown_cell_findings
 from rarecast._drift.input_issues import InputIssues
@@ -18,6 +19,7 @@ from rarecast._findings.refusals import Allowed, enforce, unless_refused
 from rarecast._findings.row_faults import FAR_NUMBER
 from rarecast._findings.scoring import (
     CATEGORY_RENAMED,
+    COST_BROKEN,
     MOSTLY_MISSING,
     MOSTLY_UNSEEN,
     NO_KNOWN_WORD,
@@ -31,6 +33,7 @@ MIN_LOST_ROWS = 20  # fewer rows say nothing about the column's source
 _MAX_ERROR = 0.1  # the mean change in the log-odds, over all the rows, from losing a column
 _MANY_RARE_LEVELS = 20
 _MIN_SHIFTED = 0.05  # of the rows
+_STRETCHES, _STRETCH_ROWS = 20, 200  # the most stretches of costs, and the least rows in each
 _TRIAL_ROWS = 256
 _TRIAL_DAYS = (18_000, 22_000)  # from 1970. The drift reference keeps no range of dates.
 
@@ -155,6 +158,19 @@ def with_cost_issues(
             faults.append(Fault(FAR_NUMBER.code, name, is_code))
     counts = count_faults(faults, batch, start) | issues.faults
     return structs.replace(issues, shifted=issues.shifted | shifted, faults=counts), faults
+
+
+def broken_cost_findings(model: FrozenModel, costs: Mapping[str, Floats]) -> list[Finding]:
+    """Refuse costs that are broken in a stretch of the rows, which are in the order of time."""
+    findings = []
+    for name, values in costs.items():
+        limits = model.cost_limits(name)
+        count = max(1, min(_STRETCHES, len(values) // _STRETCH_ROWS))
+        for index, stretch in enumerate(np.array_split(values, count)):
+            if detail := cost_fault(limits, stretch):
+                findings.append(COST_BROKEN(column=name, share=index / count, detail=detail))
+                break
+    return findings
 
 
 def _is_lost(model: FrozenModel, name: str, count: int, rows: int) -> bool:
