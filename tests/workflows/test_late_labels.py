@@ -346,3 +346,20 @@ def test_events_that_a_join_has_repeated_are_refused_as_in_training(model):
     for call in (model.evaluate, model.retune, model.monitor):
         with pytest.raises(rarecast.DataError, match="events are copies of another event"):
             call(joined)
+
+
+def with_delays_scaled_midway(factor):
+    table = cases(1, 30_000, 300, 150, intercept=-4.0)
+    delay = (pl.col("reported") - pl.col("day")) * pl.when(pl.col("day") > 370).then(
+        factor
+    ).otherwise(1)
+    return as_of(table.with_columns(reported=pl.col("day") + delay), 450).drop("truth")
+
+
+def test_young_rows_take_the_delays_since_the_reports_became_faster(model):
+    assert level(model.retune(with_delays_scaled_midway(0.3))) == pytest.approx(1, abs=0.1)
+
+
+def test_reports_that_have_lately_become_slower_are_refused():
+    with pytest.raises(rarecast.DataError, match="sooner or later than before"):
+        rarecast.train(with_delays_scaled_midway(2), "fraud", **LATE)

@@ -209,6 +209,13 @@ DELAYS_CHANGED = refusal(
     "table is too short to show the new delays. So the number of events still to come is not "
     "known. Give rows of a longer time, with their latest labels.",
 )
+DELAYS_CHANGED_WITHIN = refusal(
+    "labels-immature",
+    '{table}, column "{column}": from about {start} on, the events are reported sooner or later '
+    "than before, and too little time has passed since. So the number of events still to come is "
+    "not known. Wait for more reports, or give only rows whose labels are final, without that "
+    "column.",
+)
 RISKIEST_UNLABELLED = refusal(
     "unlabelled-rows",
     '{table}, column "{target}": {top:.0%} of the riskiest rows have no label, against {rest:.0%} '

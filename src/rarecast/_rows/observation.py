@@ -10,15 +10,15 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Floats
-from rarecast._core.column import Roles
+from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
-from rarecast._core.time.delays import DelayCurve
-from rarecast._core.time.duration import length_in_words
+from rarecast._core.time.delays import DelayCurve, age_of_change
+from rarecast._core.time.duration import length_in_words, time_in_words
 from rarecast._core.time.span import TimeSketch
-from rarecast._findings.labels import DELAYS_CHANGED, DELAYS_UNFINISHED
+from rarecast._findings.labels import DELAYS_CHANGED, DELAYS_CHANGED_WITHIN, DELAYS_UNFINISHED
 from rarecast._findings.refusals import enforce
 from rarecast._roles.columns import times_of
 from rarecast._roles.labels import LabelCells
@@ -34,6 +34,8 @@ _MIN_AUDITED = 5  # with fewer, the intervals cover the truth too seldom
 _LONG_PAUSE, _RECENT, _FEW_REPORTS = 8, 30, 5
 _MIN_FLOW = 10  # with no more reports than this, no pause is long
 _MIN_EVENTS = 100  # for a new table's own delays to replace those that a model remembers
+_NEARLY_ALL = 0.97  # the share reported of the events before a change of the delays
+_BATCH_WAITS = 6  # three pauses, over which the waits for a batch even out
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,10 @@ def _with_delays(table: Table, roles: Roles, maturity: Maturity, seen: _Sighting
     times, arrivals = (seen.rows[name].to_numpy() for name in ("time", "arrival"))
     maturity = _with_today(maturity, times, arrivals, seen.label_times.times)
     usable = maturity.extent.holds(times) & (arrivals <= maturity.today)
-    times, arrivals, remembered = times[usable], arrivals[usable], roles.delays
+    times, arrivals = _since_change(
+        table, roles.labels.time, maturity, times[usable], arrivals[usable]
+    )
+    remembered = roles.delays
     own = DelayCurve.lynden_bell(arrivals - times, maturity.today - times) if len(times) else None
     if own and remembered:
         is_longer = own.horizon >= min(remembered.horizon, remembered.ages[-1])
@@ -135,6 +140,25 @@ def _with_delays(table: Table, roles: Roles, maturity: Maturity, seen: _Sighting
             "rows that are old enough for some to have been."
         )
     return maturity.with_delays(delays)
+
+
+def _since_change(
+    table: Table, column: Column, maturity: Maturity, times: Floats, arrivals: Floats
+) -> tuple[Floats, Floats]:
+    """Keep the events since the last change in the speed of reports: young rows are like those.
+
+    Refuse the table if those events cannot show the new delays, or the earlier ones are still due.
+    """
+    delays, ages = arrivals - times, maturity.today - times
+    if (age := age_of_change(delays, ages, _BATCH_WAITS * maturity.batches.wait)) is None:
+        return times, arrivals
+    young = ages < age
+    recent, earlier = (DelayCurve.lynden_bell(delays[s], ages[s]) for s in (young, ~young))
+    if recent.has_ended and earlier.share(ages[~young]).mean() >= _NEARLY_ALL:
+        return _since_change(table, column, maturity, times[young], arrivals[young])
+    start = time_in_words(maturity.today - age, maturity.time)
+    enforce([DELAYS_CHANGED_WITHIN(table=table.name, column=column.name, start=start)], table.allow)
+    return times, arrivals
 
 
 def _with_today(

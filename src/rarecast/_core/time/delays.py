@@ -14,6 +14,9 @@ _OLDEST, _LAST_STRETCH, _STILL_RISING = 0.9, 0.2, 0.05
 # Other delays differ from a curve's if their mean rank on it is further from a half than both this
 # number of standard errors and this material distance.
 _BEYOND_CHANCE, _MATERIAL_RANK = 3.3, 0.03
+# A change within a table is sought at many ages, so it needs more of both.
+_CHANGE_BEYOND_CHANCE, _CHANGE_RANK = 4.0, 0.06
+_CUTS, _MIN_SIDE = 20, 50  # stretches of the events, and the least events on each side of a change
 
 
 class DelayCurve(Struct, frozen=True):
@@ -57,15 +60,37 @@ class DelayCurve(Struct, frozen=True):
 
         A delay's rank among the delays that its event was old enough to show is then uniform.
         """
+        distance, error = self.distance(delays, ages)
+        return distance <= max(_BEYOND_CHANCE * error, _MATERIAL_RANK)
+
+    def distance(self, delays: Floats, ages: Floats) -> tuple[float, float]:
+        """Return how far the delays' mean rank is from a half, and its standard error."""
         reported = self.share(ages)
         if not (is_ranked := reported > 0).any():
-            return True
+            return 0.0, 1.0
         shares = (self.share(np.nextafter(delays, -np.inf)) + self.share(delays)) / 2
         ranks = shares[is_ranked] / reported[is_ranked]
         error = np.sqrt((1 / len(ranks) + 1 / self.events) / 12)
-        return bool(abs(ranks.mean() - 0.5) <= max(_BEYOND_CHANCE * error, _MATERIAL_RANK))
+        return float(abs(ranks.mean() - 0.5)), float(error)
 
     @property
     def has_ended(self) -> bool:
         """Whether the reports had dried up by the horizon, so that few can come later still."""
         return bool(self.share(np.array(self.horizon * (1 - _LAST_STRETCH))) > 1 - _STILL_RISING)
+
+
+def age_of_change(delays: Floats, ages: Floats, shortest: float) -> float | None:
+    """Return the age below which events are reported at another speed; None if there is none.
+
+    The events on each side of a change must span the ``shortest`` length of time.
+    """
+    found, strongest = None, _CHANGE_BEYOND_CHANCE
+    for age in np.quantile(ages, np.arange(1, _CUTS) / _CUTS).tolist() if len(ages) else ():
+        young = ages < age
+        if any(s.sum() < _MIN_SIDE or np.ptp(ages[s]) < shortest for s in (young, ~young)):
+            continue
+        older = DelayCurve.lynden_bell(delays[~young], ages[~young])
+        distance, error = older.distance(delays[young], ages[young])
+        if distance > max(strongest * error, _CHANGE_RANK):
+            found, strongest = age, distance / error
+    return found
