@@ -223,3 +223,13 @@ def test_a_table_that_has_lost_its_blocked_column_is_refused(model):
         with pytest.raises(rarecast.DataError, match='lacks "blocked"'):
             call(table.drop("blocked"))
     assert model.monitor(table.drop("blocked", "fraud"), time="day")
+
+
+def test_an_audit_of_small_payments_alone_is_refused(model):
+    was_audited = pl.col("audited") & (pl.col("amount") < 30)
+    table = blocked(1, audit=0.3).with_columns(
+        blocked=pl.col("blocked") | (pl.col("audited") & ~was_audited), audited=was_audited
+    )
+    for call in (model.evaluate, model.retune, lambda rows: model.monitor(rows, time="day")):
+        with pytest.raises(rarecast.DataError, match=r'"amount".*no audited row'):
+            call(table)

@@ -241,6 +241,13 @@ AUDITED_TOO_SAFE = refusal(
     "blocked rows, as when a share of all the traffic is marked. They cannot stand for the blocked "
     "rows, so the figures would be wrong. Mark only the rows that would have been blocked.",
 )
+AUDIT_PARTIAL = refusal(
+    "outcomes-hidden",
+    '{table}, column "{column}": {share:.0%} of the blocked rows have values that no audited row '
+    "has, as when only small payments are let through. The audited rows cannot stand for them, so "
+    "the figures would be wrong. Give every case to block the same chance of an audit, or leave "
+    "out the audited column.",
+)
 BLOCKED_ABSENT = refusal(
     "outcomes-hidden",
     '{table} has "{present}", but lacks "{column}", which marked the blocked rows in training. '

@@ -1,15 +1,17 @@
 """Whether the rows that have labels were chosen by their risk, as alerts and blocked cases are."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 
 import numpy as np
+import polars as pl
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
-from rarecast._findings.labels import AUDITED_TOO_SAFE
+from rarecast._findings.labels import AUDIT_PARTIAL, AUDITED_TOO_SAFE
 from rarecast._roles.columns import times_of
 from rarecast._rows.bound import BoundTable, ScoredBatch, Scorer
 from rarecast._rows.targets import TargetReader
@@ -27,6 +29,8 @@ _SOME, _RISKIER = 0.1, 1.5
 # blocked rows' risks, and a fair audit would have as many there with less than this chance.
 _SAFEST, _TOO_MANY, _BY_CHANCE = 0.05, 1 / 3, 1e-4
 _MOSTLY_LOGGED = 0.9
+_UNREACHED = 0.1  # of the blocked rows
+_Marked = tuple[Floats, pl.DataFrame]  # the blocked and the audited rows: their risks, and cells
 
 
 @dataclass(frozen=True)
@@ -112,16 +116,48 @@ class LabelsByRisk:
 
 
 def audit_findings(table: BoundTable, scorer: Scorer[ScoredBatch]) -> list[Finding]:
-    """Refuse audited rows that are far safer than the blocked rows for which they would stand.
-
-    A row's risk is its logged probability or, if those are lacking, the model's.
-    """
+    """Refuse audited rows that cannot stand for the blocked rows."""
     reader = table.reader
     if not (reader.blocks and reader.blocks.audited and (column := reader.roles.labels.audited)):
         return []
-    risks = Collector(partial(_blocked_and_audited, reader), np.concatenate)
+    # A stretch of time with no audit hides outcomes, and is no fault of the audit.
+    times = reader.roles.time, reader.maturity and reader.maturity.time
+    read = [c for c in (*scorer.columns, *reader.costs) if c not in times]
+    names = list(dict.fromkeys(c.name for c in read if c.kind in ("number", "category")))
+    collector = Collector(partial(_blocked_and_audited, reader, names), _joined)
     every_row = replace(table, skips_rows=False, strict=False).scored(scorer)
-    audited, logged, probability = scan(every_row, risks, stage="Checking the audit")[risks].T
+    risks, cells = scan(every_row, collector, stage="Checking the audit")[collector]
+    if findings := _too_safe_findings(table.name, column, risks):
+        return findings
+    for values in cells:
+        if share := _share_never_audited(values, risks[:, 0] == 1, _BY_CHANCE / cells.width):
+            return [AUDIT_PARTIAL(table=table.name, column=values.name, share=share)]
+    return []
+
+
+def _share_never_audited(values: pl.Series, audited: Bools, by_chance: float) -> float:
+    """Return the largest share of the blocked rows at an end or a level that no audit reached.
+
+    It is 0 if the share is small, or if a fair audit might have missed as many.
+    """
+    of_audited, of_blocked = (values.alias("value").filter(rows) for rows in (audited, ~audited))
+    counts = [0 if of_audited.null_count() else of_blocked.null_count()]
+    known, others = of_audited.drop_nulls(), of_blocked.drop_nulls()
+    if values.dtype.is_numeric() and len(known):
+        counts += [int((others < known.min()).sum()), int((others > known.max()).sum())]
+    else:
+        counts += others.filter(~others.is_in(known.implode())).unique_counts().to_list()
+    share = max(counts) / max(len(of_blocked), 1)
+    chance = (1 - max(counts) / len(values)) ** len(of_audited)
+    return share if share > _UNREACHED and chance < by_chance else 0.0
+
+
+def _too_safe_findings(table: str, column: Column, risks: Floats) -> list[Finding]:
+    """Refuse audited rows that are far safer than the blocked rows.
+
+    A row's risk is its logged probability or, if those are lacking, the model's.
+    """
+    audited, logged, probability = risks.T
     kinds = audited == 0, audited == 1
     has_logs = all(np.isfinite(logged[kind]).sum() >= _MOSTLY_LOGGED * kind.sum() for kind in kinds)
     risk = logged if has_logs else probability
@@ -138,10 +174,17 @@ def audit_findings(table: BoundTable, scorer: Scorer[ScoredBatch]) -> list[Findi
     rows = len(of_blocked) + len(of_audited)
     if hypergeom.sf(safer - 1, rows, len(of_audited), safer + rank) > _BY_CHANCE:
         return []
-    return [AUDITED_TOO_SAFE(table=table.name, column=column.name, share=safer / len(of_audited))]
+    return [AUDITED_TOO_SAFE(table=table, column=column.name, share=safer / len(of_audited))]
 
 
-def _blocked_and_audited(reader: TargetReader, rows: ScoredBatch) -> Floats:
+def _blocked_and_audited(reader: TargetReader, names: list[str], rows: ScoredBatch) -> _Marked:
     cells = reader.cells(rows.batch)
     columns = cells.audited.astype(np.float64), cells.logged, rows.probability
-    return np.column_stack(columns)[cells.blocked | cells.audited]
+    marked = cells.blocked | cells.audited
+    frame = pl.DataFrame([rows.batch.frame[name].filter(marked) for name in names])
+    return np.column_stack(columns)[marked], frame
+
+
+def _joined(parts: Sequence[_Marked]) -> _Marked:
+    risks, frames = zip(*parts, strict=True)
+    return np.concatenate(risks), pl.concat(frames)
