@@ -11,7 +11,7 @@ _MANY_EMPTY, _MOSTLY = 0.2, 0.5  # shares of the rows
 
 
 def cost_fault(limits: Ranges, costs: Floats) -> str | None:
-    """Say, as a clause, how a stretch's costs are unlike those of training; None if they are not."""
+    """Say, as a clause, how a stretch's costs are unlike training's; None if they are not."""
     empty, zeros = int(np.isnan(costs).sum()), int((costs == 0).sum())
     if empty >= max(_MIN_ROWS, _MANY_EMPTY * len(costs)):
         state, count = "empty", empty
