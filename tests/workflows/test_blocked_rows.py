@@ -233,3 +233,17 @@ def test_an_audit_of_small_payments_alone_is_refused(model):
     for call in (model.evaluate, model.retune, lambda rows: model.monitor(rows, time="day")):
         with pytest.raises(rarecast.DataError, match=r'"amount".*no audited row'):
             call(table)
+
+
+def test_each_audited_share_stands_for_its_own_time():
+    options = QUICK | HIDING | {"ignore": "reported", "time": "day"}
+    trained = rarecast.train(blocked(rows=8_000, audit=0.3), "fraud", **options)
+    halves = [cases(1, 20_000, 100, start, intercept=-4.0) for start in (300, 400)]
+    halves = [
+        with_blocks(half, half["truth"].to_numpy(), cut, audit).drop("truth")
+        for half, cut, audit in zip(halves, (0.3, 0.05), (0.5, 0.05), strict=True)
+    ]
+    whole, *apart = (
+        figure(trained.evaluate(rows), "tp")["estimate"] for rows in (pl.concat(halves), *halves)
+    )
+    assert whole == pytest.approx(sum(apart), rel=0.05)

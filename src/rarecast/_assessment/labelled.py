@@ -115,10 +115,13 @@ def score_labelled(
     uses_history = any(candidate.history for candidate in (model, *other_models))
     if model.history or not uses_history:
         table = with_history(model, table, history, runner, progress, roles.target.name)
+    scorer, by = ModelScorer.of(model, table), by and table.find(by)
+    dates = _dating_columns(artifact, table, scorer)
     if observed is None:
         maturity = maturity_of(roles, roles.time, table, history if uses_history else None, runner)
-        observed = observe(table, roles, model.classes, maturity, runner)
-    scorer, by = ModelScorer.of(model, table), by and table.find(by)
+        observed = observe(
+            table, roles, model.classes, maturity, runner, time=next(iter(dates), None)
+        )
     costs = cost_columns(table, rule, runner, scorer.columns)
     of_fit = TargetReader(roles, model.classes, costs, observed.maturity, blocks=observed.blocks)
     reader = of_fit.judging()
@@ -126,7 +129,6 @@ def score_labelled(
     bound = BoundTable(table.name, counts.parts, reader, runner, progress, strict=False)
     read = [*reader.columns, *scorer.columns]
     policy = policy_for(rule, Setting(table, read, artifact.time, model.name_columns, runner))
-    dates = _dating_columns(artifact, table, scorer)
     read += [*policy.columns, *dates]
 
     singles = single_rows(by) if by or other_models or rule.ranks_by_saving else None

@@ -187,7 +187,7 @@ def _reader(
     place = f'{table.name}, column "{roles.target.name}"'
     labels, event = with_unreported(counts.labels, counts.unreported, options.pos_label, place)
     classes, class_findings = choose_classes(labels, event, place)
-    observed = observe(table, roles, classes, maturity, runner, options.random_state)
+    observed = observe(table, roles, classes, maturity, runner, options.random_state, roles.time)
     if observed.delays:
         roles = structs.replace(roles, delays=observed.delays)
         counts = count_labels(table, roles, runner, observed.maturity)

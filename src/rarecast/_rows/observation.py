@@ -22,13 +22,12 @@ from rarecast._findings.labels import DELAYS_CHANGED, DELAYS_CHANGED_WITHIN, DEL
 from rarecast._findings.refusals import enforce
 from rarecast._roles.columns import times_of
 from rarecast._roles.labels import LabelCells
-from rarecast._rows.blocks import Blocks, audit_shift
+from rarecast._rows.blocks import MIN_AUDITED, Blocks, audit_shift, audit_stretches
 from rarecast._rows.maturity import NO_BATCHES, Maturity, ReportBatches
 from rarecast._scan import Collector, batches_of, collect
 from rarecast._tables.table import Batch, Table
 
 _FEW_BLOCKED = 0.02  # for each event
-_MIN_AUDITED = 5  # with fewer, the intervals cover the truth too seldom
 # Reports have stopped at a pause of this many times the mean gap among the recent ones, if no more
 # than a few follow it.
 _LONG_PAUSE, _RECENT, _FEW_REPORTS = 8, 30, 5
@@ -65,6 +64,7 @@ class _Sightings(NamedTuple):
     label_times: TimeSketch
     # The counts, and then the weights: of all the rows, the blocked, the unlogged and the audited.
     totals: Floats
+    marked: Floats  # the blocked and the audited rows that have a time: see `audit_stretches`
 
 
 def observe(
@@ -74,20 +74,28 @@ def observe(
     maturity: Maturity | None,
     runner: Runner,
     seed: int = 0,
+    time: Column | None = None,
 ) -> Observation:
     """Check the columns about the labels, estimate the delays, and count the blocked rows.
 
-    With label times, ``maturity`` gives the range of the table's times.
+    With label times, ``maturity`` gives the range of the table's times. The audited share may
+    change along ``time``.
     """
     if not roles.labels.columns:
         return Observation(maturity)
     columns = [roles.target, *roles.labels.columns, *([maturity.time] if maturity else [])]
     columns += [roles.weight] if roles.weight else []
-    collector = Collector(partial(_sightings, roles, classes, maturity), _merged, columns)
+    time = (maturity.time if maturity and time else time) if roles.labels.audited else None
+    columns += [time] if time and not maturity else []
+    collector = Collector(partial(_sightings, roles, classes, maturity, time), _merged, columns)
     seen = collect(batches_of(table, runner, strict=False), collector)
     if maturity and roles.labels.time:
         maturity = _with_delays(table, roles, maturity, seen)
-    return Observation(maturity, _blocks(roles, maturity, seen, seed))
+    blocks = _blocks(roles, maturity, seen, seed)
+    if blocks and blocks.audited and len(seen.marked):
+        stretches = audit_stretches(seen.marked[seen.marked[:, 0].argsort(kind="stable")])
+        blocks = replace(blocks, time=time, stretches=stretches) if stretches[1:] else blocks
+    return Observation(maturity, blocks)
 
 
 def _blocks(roles: Roles, maturity: Maturity | None, seen: _Sightings, seed: int) -> Blocks | None:
@@ -100,7 +108,7 @@ def _blocks(roles: Roles, maturity: Maturity | None, seen: _Sightings, seed: int
         judged[n].to_numpy() for n in ("logged", "event", "time", "weight")
     )
     reported = maturity.reported(times) if maturity else np.ones(len(times))
-    is_audited = audited >= _MIN_AUDITED
+    is_audited = audited >= MIN_AUDITED
     return Blocks(
         int(blocked),
         int(unlogged),
@@ -209,7 +217,7 @@ def _usual_pause(times: Floats, longest: float) -> float:
 
 
 def _sightings(
-    roles: Roles, classes: Classes, maturity: Maturity | None, batch: Batch
+    roles: Roles, classes: Classes, maturity: Maturity | None, time: Column | None, batch: Batch
 ) -> _Sightings:
     cells = LabelCells(batch, roles.target, roles.labels, maturity.time if maturity else None)
     none = np.full(batch.rows, np.nan)
@@ -229,13 +237,18 @@ def _sightings(
     }
     label_times = cells.known_from[~cells.blocked] if label_time else none
     counted = np.ones(batch.rows), cells.blocked, cells.blocked & np.isnan(cells.logged), audited
+    times = times_of(batch, time) if time else none
+    marked = np.flatnonzero((cells.blocked | audited) & ~np.isnan(times))
     return _Sightings(
         pl.DataFrame(rows).filter(event | audited),
         TimeSketch.of(label_times),
         np.array([np.ones(batch.rows), weight]) @ np.column_stack(counted),
+        np.column_stack([values[marked] for values in (times, weight, *counted[1:])]),
     )
 
 
 def _merged(parts: Sequence[_Sightings]) -> _Sightings:
-    rows, label_times, totals = zip(*parts, strict=True)
-    return _Sightings(pl.concat(rows), reduce(or_, label_times), np.sum(totals, axis=0))
+    rows, label_times, totals, marked = zip(*parts, strict=True)
+    return _Sightings(
+        pl.concat(rows), reduce(or_, label_times), np.sum(totals, axis=0), np.concatenate(marked)
+    )

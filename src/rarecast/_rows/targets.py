@@ -137,6 +137,8 @@ class TargetReader:
         roles = self.roles
         wanted = (roles.target, roles.weight, roles.group, roles.time, roles.entity, *self.costs)
         wanted += (self.maturity.time,) if self.maturity and not roles.time else ()
+        audit_time = self.blocks.time if self.blocks else None
+        wanted += (audit_time,) if audit_time not in wanted else ()
         wanted += (*roles.labels.columns, *(self.key.columns if self.key else ()))
         return [column for column in wanted if isinstance(column, Column) and column.name]
 
