@@ -33,7 +33,9 @@ _FEW_BLOCKED = 0.02  # for each event
 _LONG_PAUSE, _RECENT, _FEW_REPORTS = 8, 30, 5
 _MIN_FLOW = 10  # with no more reports than this, no pause is long
 _MIN_EVENTS = 100  # for a new table's own delays to replace those that a model remembers
-_NEARLY_ALL = 0.97  # the share reported of the events before a change of the delays
+# After a change of speed, this share of the earlier events must have been reported; and of the
+# later ones, within this part of their horizon, as few of them are old enough to show long delays.
+_NEARLY_ALL, _WELL_WITHIN = 0.95, 2 / 3
 _BATCH_WAITS = 6  # three pauses, over which the waits for a batch even out
 
 
@@ -162,7 +164,8 @@ def _since_change(
         return times, arrivals
     young = ages < age
     recent, earlier = (DelayCurve.lynden_bell(delays[s], ages[s]) for s in (young, ~young))
-    if recent.has_ended and earlier.share(ages[~young]).mean() >= _NEARLY_ALL:
+    are_shown = recent.share(np.array(_WELL_WITHIN * recent.horizon)) >= _NEARLY_ALL
+    if are_shown and earlier.share(ages[~young]).mean() >= _NEARLY_ALL:
         return _since_change(table, column, maturity, times[young], arrivals[young])
     start = time_in_words(maturity.today - age, maturity.time)
     enforce([DELAYS_CHANGED_WITHIN(table=table.name, column=column.name, start=start)], table.allow)
