@@ -15,7 +15,7 @@ _OLDEST, _LAST_STRETCH, _STILL_RISING = 0.9, 0.2, 0.05
 # number of standard errors and this material distance.
 _BEYOND_CHANCE, _MATERIAL_RANK = 3.3, 0.03
 # A change within a table is sought at many ages, so it needs more of both.
-_CHANGE_BEYOND_CHANCE, _CHANGE_RANK = 4.0, 0.06
+_CHANGE_BEYOND_CHANCE, _CHANGE_RANK = 3.6, 0.06
 _CUTS, _MIN_SIDE = 20, 50  # stretches of the events, and the least events on each side of a change
 
 
