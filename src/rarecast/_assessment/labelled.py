@@ -10,7 +10,12 @@ import polars as pl
 from msgspec import structs
 
 from rarecast._assessment.fair_rows import unfair_row_findings
-from rarecast._assessment.roles import final_label_findings, find_roles, maturity_of
+from rarecast._assessment.roles import (
+    absent_block_findings,
+    final_label_findings,
+    find_roles,
+    maturity_of,
+)
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
@@ -35,7 +40,7 @@ from rarecast._rows.labels import count_labels
 from rarecast._rows.observation import Observation, observe
 from rarecast._rows.targets import TargetReader, Targets, cost_columns
 from rarecast._scan import Collector, scan
-from rarecast._scoring.checks import judge_inputs, with_cost_issues
+from rarecast._scoring.checks import broken_cost_findings, judge_inputs, with_cost_issues
 from rarecast._scoring.collectors import (
     LabelledScores,
     LatestScores,
@@ -110,10 +115,13 @@ def score_labelled(
     uses_history = any(candidate.history for candidate in (model, *other_models))
     if model.history or not uses_history:
         table = with_history(model, table, history, runner, progress, roles.target.name)
+    scorer, by = ModelScorer.of(model, table), by and table.find(by)
+    dates = _dating_columns(artifact, table, scorer)
     if observed is None:
         maturity = maturity_of(roles, roles.time, table, history if uses_history else None, runner)
-        observed = observe(table, roles, model.classes, maturity, runner)
-    scorer, by = ModelScorer.of(model, table), by and table.find(by)
+        observed = observe(
+            table, roles, model.classes, maturity, runner, time=next(iter(dates), None)
+        )
     costs = cost_columns(table, rule, runner, scorer.columns)
     of_fit = TargetReader(roles, model.classes, costs, observed.maturity, blocks=observed.blocks)
     reader = of_fit.judging()
@@ -121,7 +129,6 @@ def score_labelled(
     bound = BoundTable(table.name, counts.parts, reader, runner, progress, strict=False)
     read = [*reader.columns, *scorer.columns]
     policy = policy_for(rule, Setting(table, read, artifact.time, model.name_columns, runner))
-    dates = _dating_columns(artifact, table, scorer)
     read += [*policy.columns, *dates]
 
     singles = single_rows(by) if by or other_models or rule.ranks_by_saving else None
@@ -162,8 +169,10 @@ def score_labelled(
         *table.findings,
         *counts.findings,
         *judge_inputs(model, results[issues].without_examples(), table.allow),
+        *broken_cost_findings(model, _costs_by_time(rule, cells, targets, dates)),
         *drift_findings(model.reference if check_drift else None, drift),
         *observed.findings,
+        *absent_block_findings(artifact, table),
         *audit_findings(bound, scorer),
         *final_label_findings(artifact, roles),
         *unfair_row_findings(artifact, roles, scores.log_odds, results[events], of_events),
@@ -197,6 +206,14 @@ def _input_issues(model: FrozenModel, rule: Rule, rows: EncodedBatch) -> InputIs
     costs = rule.by_column(scored.cost_cells)
     issues, _ = with_cost_issues(model, rows.encoded.issues, costs, rows.batch, 0)
     return structs.replace(issues, drift=_drift(model, rule, rows).drift)
+
+
+def _costs_by_time(
+    rule: Rule, cells: pl.DataFrame, targets: Targets, dates: Sequence[Column]
+) -> dict[str, Floats]:
+    """Return the sampled rows' costs in the order of their times, or else of the table."""
+    order = cells[dates[0].name].to_numpy().argsort(kind="stable") if dates else slice(None)
+    return {name: costs[order] for name, costs in rule.by_column(targets.cost_cells).items()}
 
 
 def _drift(model: FrozenModel, rule: Rule, rows: EncodedBatch) -> InputIssues:

@@ -209,6 +209,13 @@ DELAYS_CHANGED = refusal(
     "table is too short to show the new delays. So the number of events still to come is not "
     "known. Give rows of a longer time, with their latest labels.",
 )
+DELAYS_CHANGED_WITHIN = refusal(
+    "labels-immature",
+    '{table}, column "{column}": from about {start} on, the events are reported sooner or later '
+    "than before, and too little time has passed since. So the number of events still to come is "
+    "not known. Wait for more reports, or give only rows whose labels are final, without that "
+    "column.",
+)
 RISKIEST_UNLABELLED = refusal(
     "unlabelled-rows",
     '{table}, column "{target}": {top:.0%} of the riskiest rows have no label, against {rest:.0%} '
@@ -233,6 +240,19 @@ AUDITED_TOO_SAFE = refusal(
     '{table}, column "{column}": {share:.0%} of the audited rows are safer than nearly all the '
     "blocked rows, as when a share of all the traffic is marked. They cannot stand for the blocked "
     "rows, so the figures would be wrong. Mark only the rows that would have been blocked.",
+)
+AUDIT_PARTIAL = refusal(
+    "outcomes-hidden",
+    '{table}, column "{column}": {share:.0%} of the blocked rows have values that no audited row '
+    "has, as when only small payments are let through. The audited rows cannot stand for them, so "
+    "the figures would be wrong. Give every case to block the same chance of an audit, or leave "
+    "out the audited column.",
+)
+BLOCKED_ABSENT = refusal(
+    "outcomes-hidden",
+    '{table} has "{present}", but lacks "{column}", which marked the blocked rows in training. '
+    "Any blocked rows would pass for non-events, so the probabilities and the figures would be too "
+    "low. Add the column; if no row was blocked, leave its cells empty.",
 )
 LABELS_CHOSEN = refusal(
     "unlabelled-rows",

@@ -10,30 +10,33 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Floats
-from rarecast._core.column import Roles
+from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
-from rarecast._core.time.delays import DelayCurve
-from rarecast._core.time.duration import length_in_words
+from rarecast._core.time.delays import DelayCurve, age_of_change
+from rarecast._core.time.duration import length_in_words, time_in_words
 from rarecast._core.time.span import TimeSketch
-from rarecast._findings.labels import DELAYS_CHANGED, DELAYS_UNFINISHED
+from rarecast._findings.labels import DELAYS_CHANGED, DELAYS_CHANGED_WITHIN, DELAYS_UNFINISHED
 from rarecast._findings.refusals import enforce
 from rarecast._roles.columns import times_of
 from rarecast._roles.labels import LabelCells
-from rarecast._rows.blocks import Blocks, audit_shift
+from rarecast._rows.blocks import MIN_AUDITED, Blocks, audit_shift, audit_stretches
 from rarecast._rows.maturity import NO_BATCHES, Maturity, ReportBatches
 from rarecast._scan import Collector, batches_of, collect
 from rarecast._tables.table import Batch, Table
 
 _FEW_BLOCKED = 0.02  # for each event
-_MIN_AUDITED = 5  # with fewer, the intervals cover the truth too seldom
 # Reports have stopped at a pause of this many times the mean gap among the recent ones, if no more
 # than a few follow it.
 _LONG_PAUSE, _RECENT, _FEW_REPORTS = 8, 30, 5
 _MIN_FLOW = 10  # with no more reports than this, no pause is long
 _MIN_EVENTS = 100  # for a new table's own delays to replace those that a model remembers
+# After a change of speed, this share of the earlier events must have been reported; and of the
+# later ones, within this part of their horizon, as few of them are old enough to show long delays.
+_NEARLY_ALL, _WELL_WITHIN = 0.95, 2 / 3
+_BATCH_WAITS = 6  # three pauses, over which the waits for a batch even out
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class _Sightings(NamedTuple):
     label_times: TimeSketch
     # The counts, and then the weights: of all the rows, the blocked, the unlogged and the audited.
     totals: Floats
+    marked: Floats  # the blocked and the audited rows that have a time: see `audit_stretches`
 
 
 def observe(
@@ -72,20 +76,28 @@ def observe(
     maturity: Maturity | None,
     runner: Runner,
     seed: int = 0,
+    time: Column | None = None,
 ) -> Observation:
     """Check the columns about the labels, estimate the delays, and count the blocked rows.
 
-    With label times, ``maturity`` gives the range of the table's times.
+    With label times, ``maturity`` gives the range of the table's times. The audited share may
+    change along ``time``.
     """
     if not roles.labels.columns:
         return Observation(maturity)
     columns = [roles.target, *roles.labels.columns, *([maturity.time] if maturity else [])]
     columns += [roles.weight] if roles.weight else []
-    collector = Collector(partial(_sightings, roles, classes, maturity), _merged, columns)
+    time = (maturity.time if maturity and time else time) if roles.labels.audited else None
+    columns += [time] if time and not maturity else []
+    collector = Collector(partial(_sightings, roles, classes, maturity, time), _merged, columns)
     seen = collect(batches_of(table, runner, strict=False), collector)
     if maturity and roles.labels.time:
         maturity = _with_delays(table, roles, maturity, seen)
-    return Observation(maturity, _blocks(roles, maturity, seen, seed))
+    blocks = _blocks(roles, maturity, seen, seed)
+    if blocks and blocks.audited and len(seen.marked):
+        stretches = audit_stretches(seen.marked[seen.marked[:, 0].argsort(kind="stable")])
+        blocks = replace(blocks, time=time, stretches=stretches) if stretches[1:] else blocks
+    return Observation(maturity, blocks)
 
 
 def _blocks(roles: Roles, maturity: Maturity | None, seen: _Sightings, seed: int) -> Blocks | None:
@@ -98,7 +110,7 @@ def _blocks(roles: Roles, maturity: Maturity | None, seen: _Sightings, seed: int
         judged[n].to_numpy() for n in ("logged", "event", "time", "weight")
     )
     reported = maturity.reported(times) if maturity else np.ones(len(times))
-    is_audited = audited >= _MIN_AUDITED
+    is_audited = audited >= MIN_AUDITED
     return Blocks(
         int(blocked),
         int(unlogged),
@@ -119,7 +131,10 @@ def _with_delays(table: Table, roles: Roles, maturity: Maturity, seen: _Sighting
     times, arrivals = (seen.rows[name].to_numpy() for name in ("time", "arrival"))
     maturity = _with_today(maturity, times, arrivals, seen.label_times.times)
     usable = maturity.extent.holds(times) & (arrivals <= maturity.today)
-    times, arrivals, remembered = times[usable], arrivals[usable], roles.delays
+    times, arrivals = _since_change(
+        table, roles.labels.time, maturity, times[usable], arrivals[usable]
+    )
+    remembered = roles.delays
     own = DelayCurve.lynden_bell(arrivals - times, maturity.today - times) if len(times) else None
     if own and remembered:
         is_longer = own.horizon >= min(remembered.horizon, remembered.ages[-1])
@@ -135,6 +150,26 @@ def _with_delays(table: Table, roles: Roles, maturity: Maturity, seen: _Sighting
             "rows that are old enough for some to have been."
         )
     return maturity.with_delays(delays)
+
+
+def _since_change(
+    table: Table, column: Column, maturity: Maturity, times: Floats, arrivals: Floats
+) -> tuple[Floats, Floats]:
+    """Keep the events since the last change in the speed of reports: young rows are like those.
+
+    Refuse the table if those events cannot show the new delays, or the earlier ones are still due.
+    """
+    delays, ages = arrivals - times, maturity.today - times
+    if (age := age_of_change(delays, ages, _BATCH_WAITS * maturity.batches.wait)) is None:
+        return times, arrivals
+    young = ages < age
+    recent, earlier = (DelayCurve.lynden_bell(delays[s], ages[s]) for s in (young, ~young))
+    are_shown = recent.share(np.array(_WELL_WITHIN * recent.horizon)) >= _NEARLY_ALL
+    if are_shown and earlier.share(ages[~young]).mean() >= _NEARLY_ALL:
+        return _since_change(table, column, maturity, times[young], arrivals[young])
+    start = time_in_words(maturity.today - age, maturity.time)
+    enforce([DELAYS_CHANGED_WITHIN(table=table.name, column=column.name, start=start)], table.allow)
+    return times, arrivals
 
 
 def _with_today(
@@ -185,7 +220,7 @@ def _usual_pause(times: Floats, longest: float) -> float:
 
 
 def _sightings(
-    roles: Roles, classes: Classes, maturity: Maturity | None, batch: Batch
+    roles: Roles, classes: Classes, maturity: Maturity | None, time: Column | None, batch: Batch
 ) -> _Sightings:
     cells = LabelCells(batch, roles.target, roles.labels, maturity.time if maturity else None)
     none = np.full(batch.rows, np.nan)
@@ -205,13 +240,18 @@ def _sightings(
     }
     label_times = cells.known_from[~cells.blocked] if label_time else none
     counted = np.ones(batch.rows), cells.blocked, cells.blocked & np.isnan(cells.logged), audited
+    times = times_of(batch, time) if time else none
+    marked = np.flatnonzero((cells.blocked | audited) & ~np.isnan(times))
     return _Sightings(
         pl.DataFrame(rows).filter(event | audited),
         TimeSketch.of(label_times),
         np.array([np.ones(batch.rows), weight]) @ np.column_stack(counted),
+        np.column_stack([values[marked] for values in (times, weight, *counted[1:])]),
     )
 
 
 def _merged(parts: Sequence[_Sightings]) -> _Sightings:
-    rows, label_times, totals = zip(*parts, strict=True)
-    return _Sightings(pl.concat(rows), reduce(or_, label_times), np.sum(totals, axis=0))
+    rows, label_times, totals, marked = zip(*parts, strict=True)
+    return _Sightings(
+        pl.concat(rows), reduce(or_, label_times), np.sum(totals, axis=0), np.concatenate(marked)
+    )
