@@ -4,9 +4,9 @@ JOBS ?= 2
 BIN := $(VENV)/bin
 
 # Whole runs of the product: the manual's examples, the real tables, slices of the benchmarks,
-# and object storage on a real server.
+# a real cluster, object store and browser, and the commands that pages offer.
 LONG := tests/docs/test_pages.py tests/examples tests/workflows/test_real_tables.py tests/benchmarks \
-	tests/cluster/test_object_storage.py
+	tests/cluster tests/history/test_cluster.py tests/render/test_browser.py tests/render/test_offers.py
 
 # What runs on the lowest versions: reading, training, scoring, storage, promises and each extra.
 CORE := tests/tables tests/storage tests/promises tests/scoring \

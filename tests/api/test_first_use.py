@@ -49,9 +49,11 @@ def test_a_lone_code_or_amounts_with_a_letter_are_refused_in_every_column(words)
 
 
 def test_an_identifier_that_recurs_is_not_learnt_in_silence():
-    table = TABLE.with_columns(member_no=ROW * 7 % 400, branch_id=ROW % 12, visits=ROW * 3 % 500)
+    visits = np.random.default_rng(0).integers(500, size=TABLE.height)
+    table = TABLE.with_columns(member_no=ROW * 7 % 400, branch_id=ROW % 12, visits=visits)
     message = codes(train(table))["identifier-column"].message
-    assert 'identifiers: "member_no".' in message
+    assert '"member_no".' in message
+    assert "visits" not in message
     for options in ({"groups": "member_no"}, {"types": {"member_no": "number"}}):
         assert "identifier-column" not in codes(train(table, **options))
 

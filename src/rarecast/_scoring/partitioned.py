@@ -68,7 +68,9 @@ def score_into_folder(
     settings = (model_digest, job.columns, job.keep, reasons, options, escape_formulas)
     tasks = []
     # A part's history features are on a worker, so they are identified there.
-    contents = runner.map(partial(_content_digest, job, bool(table.paths)), table.parts)
+    contents = (runner if table.added else Threads()).map(
+        partial(_content_digest, job, bool(table.paths)), table.parts
+    )
     for index, (part, places) in enumerate(zip(table.parts, by_part, strict=True)):
         identity = repr((settings, places, _file_state(table, index), next(contents)))
         digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
