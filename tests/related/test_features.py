@@ -36,7 +36,7 @@ def spec_of(window):
         structs.replace(of("count"), name="pro rata", origin=ORIGIN),
     )
     shares = {feature.name: 0.0 for feature in features}
-    usual = UsualRows(0, 0, 99, 99, 1, 0, 0, 0, 1, shares, {}, (1, 0, 1), (0, 0, 0), 1, (1, 0.5))
+    usual = UsualRows(0, 0, 99, 99, 1, 0, 0, 0, 1, shares, {}, (1, 0, 1), (0, 0, 0), 1, (1, 0.5), 1)
     related = RelatedSpec("t", CARD, CARD, TIME, (), features, usual=usual)
     return HistorySpec(TIME, Column("y", "category"), None, related=(related,))
 

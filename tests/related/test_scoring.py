@@ -87,6 +87,13 @@ def test_evaluate_monitor_and_retune_take_related_tables(model, later, related, 
             "history-short",
             "partly loaded",
         ),
+        ("logins", lambda t: t.with_columns(AT.dt.truncate("1h")), "time-missing", "no minutes"),
+        (
+            "logins",
+            lambda t: t.filter(~AT.is_between(CUT, CUT + timedelta(hours=30))),
+            "history-short",
+            "no row in the 1.2",
+        ),
         ("logins", lambda t: t[::5], "history-short", "looks like a sample"),
         ("logins", lambda t: [], "history-short", "has an earlier row for"),
         (

@@ -87,6 +87,8 @@ def test_rows_from_after_the_outcome_do_not_leak(earlier):
         AT.dt.strftime("%Y-%m"),
         AT.dt.truncate("1w"),
         AT.dt.truncate("1h"),
+        AT.dt.truncate("6h"),
+        (AT + timedelta(1)).dt.truncate("1w") - timedelta(1),
         pl.when(pl.int_range(pl.len()) % 3 == 0).then(AT.dt.truncate("1d")).otherwise(AT),
         (AT - timedelta(hours=5)).dt.truncate("1d") + timedelta(hours=5),
     ],

@@ -85,8 +85,8 @@ FEW_KEYS_EMPTY = warning(
 HOURS_LOST = refusal(
     "time-missing",
     When("is_theirs", f"{_TABLE} has", 'The rows that look back on "{table}" have'),
-    " dates with no time of day, unlike in training, so it is not known what happened in the hours "
-    "before each row. Give the times as in training.",
+    " times with no time of day, or no minutes, unlike in training, so it is not known what "
+    "happened just before each row. Give the times as in training.",
 )
 RELATED_SHORT = refusal(
     "history-short",

@@ -15,7 +15,7 @@ from rarecast._history.rows import ARRIVAL, EVENT, TIME, key_of, known_events, l
 from rarecast._history.spec import HistorySpec
 from rarecast._history.statistics import HistoryFeature
 
-_HOLIDAY = 2 * DAY
+HOLIDAY = 2 * DAY
 _STRETCHES = 1000  # about how many stretches of time the rows are counted in
 _MIN_SIZES, _MAX_SIZES = 20, 50_000
 _OTHER_UNIT = 20  # the least factor by which another unit moves both small and large values
@@ -116,7 +116,7 @@ def is_rescaled(
 
 def max_pause(windows: Sequence[float], seen: float, time: Column) -> float:
     """Return the longest ordinary time with no row: as ``seen``, or too short to matter."""
-    slack = _HOLIDAY if time.kind == "date" else max(windows) / 30
+    slack = HOLIDAY if time.kind == "date" else max(windows) / 30
     has_weekends = time.kind == "date" and 1.5 * DAY < seen < 5 * DAY
     negligible = min(max(min(windows) / 4, slack), max(windows) / 10)
-    return max(1.5 * seen, seen + _HOLIDAY if has_weekends else seen, negligible)
+    return max(1.5 * seen, seen + HOLIDAY if has_weekends else seen, negligible)

@@ -94,6 +94,7 @@ class UsualRows(Struct, frozen=True):
     active: RecentMatches  # within a wait that nearly every key kept to; zeros if that was long
     keyless_share: float  # of the training rows
     midnight_shares: tuple[float, float]  # of the training rows, and of its own
+    hourly_share: float  # of its rows, whose time is a whole hour
 
 
 class RelatedSpec(Struct, frozen=True):

@@ -233,6 +233,7 @@ class UsualRows(Struct, frozen=True):
     active: tuple[float, float, float]
     keyless_share: float
     midnight_shares: tuple[float, float]
+    hourly_share: float
 
 
 class RelatedSpec(Struct, frozen=True):
@@ -240,7 +241,7 @@ class RelatedSpec(Struct, frozen=True):
     on: Column
     key: Column
     time: Column
-    periods: tuple[Literal["1y", "1q", "1mo", "1w", "1d", "1h", "1m", "1s", "day", "1"], ...] = ()
+    periods: tuple[str, ...] = ()
     features: tuple[HistoryFeature, ...] = ()
     codes: dict[str, tuple[float, ...]] = {}
     usual: UsualRows | None = None

@@ -17,6 +17,7 @@ from rarecast._evaluation.results import Evidence, Shape
 from rarecast._features.derivation import CYCLES, OPERATIONS, VARIADIC, Derived
 from rarecast._features.inputs import MAX_SPELLING_CHARACTERS, MAX_SPELLINGS, Schema
 from rarecast._features.text.terms import BUCKETS
+from rarecast._history.related.periods import is_period
 from rarecast._history.spec import HistorySpec, RelatedSpec
 from rarecast._history.statistics import STATISTICS, HistoryFeature
 from rarecast._metrics.scores import Scored
@@ -208,7 +209,7 @@ def _check_related(related: RelatedSpec, time: Column) -> None:
         related.time.kind == time.kind
         and related.key.kind == "category"
         and len(set(names)) == len(names)
-        and all((period == "1") == (time.kind == "number") for period in related.periods)
+        and all(is_period(period, time) for period in related.periods)
         and all(
             f.entity == related.on
             and f.reads != "labels"

@@ -13,7 +13,7 @@ from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.names.identifiers import identifier_key
 from rarecast._core.runner import Runner
-from rarecast._core.time.duration import DAY, Duration, length_in_words, time_in_words
+from rarecast._core.time.duration import DAY, HOUR, Duration, length_in_words, time_in_words
 from rarecast._core.time.span import TimeRange
 from rarecast._findings.history import (
     FEW_KEYS_EMPTY,
@@ -26,7 +26,7 @@ from rarecast._findings.history import (
     RELATED_STARTS_LATE,
     RELATED_UNREADABLE,
 )
-from rarecast._history.needs import is_rescaled, max_pause, usual_sizes
+from rarecast._history.needs import HOLIDAY, is_rescaled, max_pause, usual_sizes
 from rarecast._history.partitions import feature_values
 from rarecast._history.related.matching import NEARLY_ALL, are_far_fewer, are_many_more
 from rarecast._history.related.outline import KEY, Outline, first_times, share_found
@@ -124,11 +124,18 @@ def usual_rows(rows: RelatedRows, start: float) -> UsualRows:
         active=_usual_activity(rows, start) if len(ours) >= _MANY else (0.0, 0.0, 0.0),
         keyless_share=rows.our_outline.keyless / rows.our_outline.rows,
         midnight_shares=(_midnight_share(rows.our_outline), _midnight_share(outline)),
+        hourly_share=_hourly_share(outline),
     )
 
 
 def _midnight_share(outline: Outline) -> float:
     return outline.midnights / max(outline.rows, 1)
+
+
+def _hourly_share(outline: Outline) -> float:
+    """Return the share of the rows at a whole hour, or at the end of a period that starts there."""
+    past = outline.sample[TIME].to_numpy() % HOUR
+    return float((np.minimum(past, HOUR - past) <= 1).sum() / max(len(past), 1))
 
 
 def _longest_past(rows: RelatedRows) -> float:
@@ -283,7 +290,7 @@ def scoring_findings(rows: RelatedRows) -> tuple[list[Uncovered], list[Finding]]
     ranges = uncovered(spec, outline, rows.time, scale) if scale == 1 or keys >= _MANY else []
     times = rows.our_outline.times[span.holds(rows.our_outline.times)]
     causes = [r.cause for r in ranges if ((r.after < times) & (times < r.before)).any()]
-    causes += _thinned(rows, times) if scale == 1 and len(times) else ()
+    causes += [*_outages(rows), *_thinned(rows, times)] if scale == 1 and len(times) else ()
     share, examined = rows.known_share(span.first)
     if are_far_fewer(share, usual.known_share, examined):
         causes.append(
@@ -314,6 +321,20 @@ def _has_lost_hours(outline: Outline, usual: float) -> bool:
     return outline.midnights >= _MANY and _midnight_share(outline) > usual + 0.5
 
 
+def _outages(rows: RelatedRows) -> Iterator[str]:
+    """Find a gap no longer than a holiday, during which the rows to score kept coming."""
+    usual, times = rows.spec.usual, rows.outline.times
+    assert usual is not None
+    if rows.time.kind != "date" or usual.max_pause > HOLIDAY:
+        return
+    if _has_lost_hours(rows.outline, usual.midnight_shares[1]):  # that is then the cause
+        return
+    for gap in np.flatnonzero(np.diff(times) > max(2 * usual.max_wait, HOLIDAY / 8)):
+        first, end = times[gap : gap + 2]
+        if np.ptp(rows.our_outline.rows_before(np.array([first + usual.max_wait, end]))) >= _MANY:
+            yield _gap_in_words(first, end, rows.time)
+
+
 def _thinned(rows: RelatedRows, times: Floats) -> Iterator[str]:
     usual, outline = rows.spec.usual, rows.outline
     assert usual is not None
@@ -332,7 +353,8 @@ def content_findings(spec: RelatedSpec, outline: Outline, *, is_whole: bool) -> 
     """Compare the cells with those of training. A few keys' rows may have any values."""
     usual, sample, findings = spec.usual, outline.sample, unreadable_findings(spec, outline)
     assert usual is not None
-    if _has_lost_hours(outline, usual.midnight_shares[1]):
+    is_cut = sample.height >= _MANY and _hourly_share(outline) > usual.hourly_share + 0.5
+    if _has_lost_hours(outline, usual.midnight_shares[1]) or (is_cut and spec.time.kind == "date"):
         findings.append(HOURS_LOST(table=spec.name, is_theirs=True))
     if not is_whole:
         return findings
