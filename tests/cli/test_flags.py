@@ -162,9 +162,9 @@ def folder(tmp_path_factory):
     thousands = table.with_columns(score=1).write_csv(float_precision=3)
     acted = table.with_columns(
         reported=pl.when(y=1).then(pl.col("day").str.to_date().dt.offset_by("3d")),
-        blocked=pl.col("weight") * pl.col("code") == 12,
+        blocked=pl.int_range(rows) % 12 == 0,
         logged="score",
-        audited=pl.col("weight") * pl.col("code") == 9,
+        audited=pl.int_range(rows) % 12 == 1,
     )
     texts = {
         "acted.csv": acted.write_csv(),
