@@ -59,6 +59,12 @@ def as_read(
     return row
 
 
+def has_level(rows: pl.DataFrame, column: Column, level: str) -> pl.Series:
+    """Mark the rows that have one level of a category, or in which a flag is set."""
+    wanted = identifier_key(level, column) if column.kind == "category" else 1
+    return (rows[key_of(column)] == wanted).fill_null(False)
+
+
 def known_events(rows: pl.DataFrame) -> pl.DataFrame:
     """Return the events, each with the time from which it counts as its time."""
     events = rows.filter(EVENT)

@@ -14,6 +14,7 @@ from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
 from rarecast._core.runner import Progress, Runner, run_one
+from rarecast._core.time.span import TimeRange
 from rarecast._findings.refusals import enforce
 from rarecast._history import checks
 from rarecast._history.copies import counted_once, joined, may_overlap
@@ -53,9 +54,8 @@ def extend_for_scoring(
         progress("Computing history", 0, 0)
         features += [FeatureColumns.of(group, wanted, past, runner) for group in spec.groups]
         del wanted, past  # the related tables need their memory
-    span = time_range(table, spec.time, runner) if spec.kept_tables else None
-    for related in spec.kept_tables if span else ():
-        assert span is not None
+    span = time_range(table, spec.time, runner) if spec.kept_tables else TimeRange()
+    for related in spec.kept_tables:
         progress(f"Reading {related.name}", 0, 0)
         columns, limits, found = related_features(spec, related, table, span, runner)
         findings += enforce(found, table.allow)

@@ -15,9 +15,8 @@ import polars as pl
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
-from rarecast._core.names.identifiers import identifier_key
 from rarecast._core.time.duration import Duration
-from rarecast._history.rows import EVENT, TIME, key_of, known_events
+from rarecast._history.rows import EVENT, TIME, has_level, key_of, known_events
 
 PerRow = Any  # a scalar for one row, or an array for many
 F = TypeVar("F", bound=Callable[..., Any])
@@ -156,8 +155,7 @@ class SortedRows:
     @_remembered
     def with_level(self, column: Column, level: str) -> _KeyedTimes:
         """Return the rows that have one level of a category, or in which a flag is set."""
-        wanted = identifier_key(level, column) if column.kind == "category" else 1
-        return self._where((self._rows[key_of(column)] == wanted).fill_null(False).to_numpy())
+        return self._where(has_level(self._rows, column, level).to_numpy())
 
     @_remembered
     def by_level(self, column: Column) -> tuple[_Ranks, _KeyedTimes]:

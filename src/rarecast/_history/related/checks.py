@@ -11,7 +11,6 @@ import polars as pl
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
-from rarecast._core.names.identifiers import identifier_key
 from rarecast._core.runner import Runner
 from rarecast._core.time.duration import DAY, HOUR, Duration, length_in_words, time_in_words
 from rarecast._core.time.span import TimeRange
@@ -30,7 +29,7 @@ from rarecast._history.needs import HOLIDAY, is_rescaled, max_pause, usual_sizes
 from rarecast._history.partitions import feature_values
 from rarecast._history.related.matching import NEARLY_ALL, are_far_fewer, are_many_more
 from rarecast._history.related.outline import KEY, Outline, first_times, share_found
-from rarecast._history.rows import TIME, HeldRows, key_of
+from rarecast._history.rows import TIME, HeldRows, has_level, key_of
 from rarecast._history.spec import FeatureGroup, RecentMatches, RelatedSpec, UsualRows
 from rarecast._history.statistics import HistoryFeature
 from rarecast._tables.names import listed
@@ -197,11 +196,9 @@ def _mean_gap(outline: Outline, start: float, span: TimeRange) -> float:
 def _share(feature: HistoryFeature, rows: pl.DataFrame) -> float:
     """Return the share of the rows that have the feature's level, or else any value."""
     assert feature.column is not None
-    cells, level = rows[key_of(feature.column)], feature.level
-    if level is None:
-        return cells.count() / max(len(cells), 1)
-    wanted = identifier_key(level, feature.column) if feature.column.kind == "category" else 1
-    return int((cells == wanted).sum()) / max(len(cells), 1)
+    if feature.level is None:
+        return rows[key_of(feature.column)].count() / max(rows.height, 1)
+    return int(has_level(rows, feature.column, feature.level).sum()) / max(rows.height, 1)
 
 
 def _least_share(feature: HistoryFeature, sample: pl.DataFrame) -> float:

@@ -67,17 +67,21 @@ class Outline:
         """The first and the last time of each tick, in order. Every longer gap is among them."""
         return np.unique(self.ticks.select("first", "last").to_numpy())
 
+    @cached_property
+    def _sketch(self) -> TimeSketch:
+        """Each tick's first time, with the rows up to and including that tick."""
+        ticks = self.ticks.sort("first")
+        return TimeSketch(
+            ticks["first"].to_numpy(), ticks["rows"].cast(pl.Int64).cum_sum().to_numpy()
+        )
+
     def rows_before(self, times: Floats) -> Ints:
         """Count the rows before each time, to within a tick."""
-        ticks = self.ticks.sort("first")
-        counts = np.append(0, ticks["rows"].cast(pl.Int64).cum_sum().to_numpy())
-        return np.asarray(counts[ticks["first"].to_numpy().searchsorted(times)])
+        return np.asarray(np.append(0, self._sketch.ranks)[self._sketch.times.searchsorted(times)])
 
     def first_usual(self, time: Column) -> float:
         """Return the first time that is no stray, such as 1970."""
-        ticks = self.ticks.sort("first")
-        sketch = TimeSketch(ticks["first"].to_numpy(), np.cumsum(ticks["rows"].to_numpy()))
-        return TimeRange.of(sketch, time).first
+        return TimeRange.of(self._sketch, time).first
 
     @property
     def key_count(self) -> int:
