@@ -5,9 +5,8 @@ sharply and about as quickly. Only unit tests of kernels, solvers and formats im
 modules.
 """
 
-from rarecast import scan_table
 from rarecast._cli.main import main
-from rarecast._workflows.serve import online_scorer
+from tests.server.in_process import Service
 
 __all__ = ["main", "scorer_of", "set_limits"]
 
@@ -33,6 +32,4 @@ def set_limits(monkeypatch, **limits):
 
 def scorer_of(model, history=None, allow=(), related=None):
     """Return what scores the service's requests for a `Model`, without starting a server."""
-    table = None if history is None else scan_table(history)
-    tables = {name: scan_table(data) for name, data in (related or {}).items()}
-    return online_scorer(model._model, table, frozenset(allow), tables)[0]
+    return Service(model, history, allow, related)

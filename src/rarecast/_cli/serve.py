@@ -1,6 +1,7 @@
 """The command that serves a model over HTTP."""
 
 import os
+from functools import partial
 from typing import Any
 
 import click
@@ -29,7 +30,27 @@ from rarecast._findings.refusals import allowed_codes
     show_default=True,
     help="Processes that answer requests.",
 )
+@click.option(
+    "--store",
+    metavar="FILE|URL",
+    help="Keep records, answers and labels in this SQLite file or postgresql:// database.  "
+    "[default: a file beside MODEL, if one is needed]",
+)
+@options.column("--id", "The key of a record.  [default: the service makes one]")
 @options.history
+@click.option("--shadow", metavar="MODEL", help="A challenger, whose scores are only stored.")
+@click.option(
+    "--blocks",
+    metavar="ACTION",
+    multiple=True,
+    help="An action that hides the outcome; under a two-way rule, flagged. Repeatable.",
+)
+@click.option(
+    "--audit",
+    type=click.FloatRange(0, 1),
+    metavar="SHARE",
+    help="Let this share of the records to block through, at random.",
+)
 @click.option("--no-auth", is_flag=True, help="Allow a host other than loopback without a token.")
 @options.reading_without_types
 def serve(
@@ -37,14 +58,20 @@ def serve(
     host: str,
     port: int,
     workers: int,
+    store: str | None,
+    id: str | None,
     history: str | None,
     related: dict[str, str] | None,
+    shadow: str | None,
+    blocks: tuple[str, ...],
+    audit: float | None,
     no_auth: bool,
     **reading: Any,
 ) -> None:
     """Score records over HTTP.
 
     POST /predict takes {"records": [{...}]}, and GET /openapi.json describes the model's columns.
+    With a store, the service remembers its records and takes their labels at POST /labels.
     If RARECAST_TOKEN is set, every route but /health needs it as a bearer token. The options for
     reading a table apply to --history and --related, and --allow to the requests too.
     """
@@ -57,20 +84,20 @@ def serve(
     except ModuleNotFoundError as error:
         raise ImportError(needs_extra("The service", error.name, "serve")) from None
     from rarecast._cli.steps import open_data, open_related
-    from rarecast._storage.archive import load_model
-    from rarecast._storage.pickles import model_digest
-    from rarecast._workflows.serve import online_scorer
+    from rarecast._workflows.serve import Settings, start
 
     with watch_warnings(strict=False) as warnings:
         if token and no_auth:
             warnings.ignore(["no_auth"], f"{TOKEN_VARIABLE} is set, so requests need it")
-        frozen = load_model(model).model
         reading = options.given(**reading)
         allow = allowed_codes(reading.get("allow"))
         if history is None and related is None:
             unused = [keyword for keyword in reading if keyword != "allow"]
             warnings.ignore(unused, "it applies to --history, which is not given")
         table = None if history is None else open_data(history, reading)
-        scorer, findings = online_scorer(frozen, table, allow, open_related(related, reading))
+        opener = partial(open_related, related, reading)
+        settings = Settings(model, store, id, shadow, blocks, audit, allow, opener)
+        settings, deployment, findings = start(settings, table)
         warnings.add(findings)
-    run_workers(scorer, model_digest(frozen), token, host, port, workers)
+    del table
+    run_workers(settings, deployment, token, host, port, workers)

@@ -124,14 +124,10 @@ def joined(
     if it has none, or with ``relabel`` whenever the data has one. Where one table has coarser
     times, both copies take the finer time, or else the row could be its own past.
     """
-    old_unit, new_unit = (time_unit(rows[TIME].to_numpy(), spec.time) for rows in (history, data))
-    moments = [pl.col(TIME)]
-    if unit := _cut_to(history, old_unit, new_unit, spec.time):
-        cut_or_rounded = pl.col(TIME).floor(), (pl.col(TIME) + unit / 2).floor()
-        moments = [time.cast(pl.Int64, strict=False) // int(unit) for time in cut_or_rounded]
-    pairs = max((_pairs(history, data, spec.entities, moment) for moment in moments), key=len)
+    pairs = paired(history, data, spec.entities, spec.time)
     if pairs.height:
         labels = label_names(history)
+        old_unit, new_unit = (time_unit(r[TIME].to_numpy(), spec.time) for r in (history, data))
         old, new = pl.col(EVENT), pl.col(f"{EVENT}_right")
         takes_new = new.is_not_null() if relabel else old.is_null()
         if ARRIVAL in labels and not relabel:  # a non-event is one only until a report comes
@@ -147,6 +143,18 @@ def joined(
         history = _updated(history, pairs, "index", [*labels, TIME])
         data = _updated(data, pairs, "index_right", [COUNTS, TIME])
     return pl.concat([history, data], how="diagonal").drop(IDENTITY)
+
+
+def paired(
+    history: pl.DataFrame, data: pl.DataFrame, entities: Sequence[Column], time: Column
+) -> pl.DataFrame:
+    """Return the `index` in the history, and the `index_right` in the data, of the rows in both."""
+    old_unit, new_unit = (time_unit(rows[TIME].to_numpy(), time) for rows in (history, data))
+    moments = [pl.col(TIME)]
+    if unit := _cut_to(history, old_unit, new_unit, time):
+        cut_or_rounded = pl.col(TIME).floor(), (pl.col(TIME) + unit / 2).floor()
+        moments = [cut.cast(pl.Int64, strict=False) // int(unit) for cut in cut_or_rounded]
+    return max((_pairs(history, data, entities, moment) for moment in moments), key=len)
 
 
 def _cut_to(history: pl.DataFrame, old_unit: float, new_unit: float, time: Column) -> float:

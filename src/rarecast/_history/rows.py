@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
-from math import isfinite
+from math import isfinite, nan
 from typing import Any, TypeVar
 
 import numpy as np
@@ -41,28 +41,43 @@ def label_names(rows: pl.DataFrame) -> list[str]:
     return [name for name in (EVENT, ARRIVAL) if name in rows]
 
 
+def missing_in(name: str) -> float:
+    """Return what stands for a missing cell of a frame's column, where there are no nulls."""
+    return nan if name in (TIME, ARRIVAL) or name.startswith("number ") else 0
+
+
+def time_of(cell: float | None, time: Column) -> float:
+    """Do for a cell that `read_cell` returned what `times_of` does for a column."""
+    if cell is None or not isfinite(cell):
+        return nan
+    return float(round(cell * DAY)) if time.kind == "date" else cell
+
+
 def as_read(
     cells: Mapping[str, Any],
     time: Column,
     columns: Sequence[Column],
     codes: Mapping[str, tuple[float, ...]],
 ) -> dict[str, Any]:
-    """Turn one record's cells, as `read_cell` returns them, into a row of `RowReader`'s frames."""
-    moment = cells[time.name]
-    if moment is not None and isfinite(moment):
-        row = {TIME: float(round(moment * DAY)) if time.kind == "date" else moment}
-    else:
-        row = {TIME: None}
+    """Turn one record's cells into a row of `RowReader`'s frames, with `missing_in` for nulls."""
+    row: dict[str, Any] = {TIME: time_of(cells.get(time.name), time)}
     for column in columns:
-        cell = None if cells[column.name] in codes.get(column.name, ()) else cells[column.name]
-        row[key_of(column)] = identifier_key(cell, column) if isinstance(cell, str) else cell
+        cell, name = cells.get(column.name), key_of(column)
+        if cell is None or cell in codes.get(column.name, ()):
+            row[name] = missing_in(name)
+        else:
+            row[name] = identifier_key(cell, column) if isinstance(cell, str) else cell
     return row
+
+
+def level_key(column: Column, level: str) -> int:
+    """Return the cell of the rows that have one level of a category, or in which a flag is set."""
+    return identifier_key(level, column) if column.kind == "category" else 1
 
 
 def has_level(rows: pl.DataFrame, column: Column, level: str) -> pl.Series:
     """Mark the rows that have one level of a category, or in which a flag is set."""
-    wanted = identifier_key(level, column) if column.kind == "category" else 1
-    return (rows[key_of(column)] == wanted).fill_null(False)
+    return (rows[key_of(column)] == level_key(column, level)).fill_null(False)
 
 
 def known_events(rows: pl.DataFrame) -> pl.DataFrame:

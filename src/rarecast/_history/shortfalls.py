@@ -70,8 +70,13 @@ def shortfalls(spec: HistorySpec, history: Coverage, data: Coverage) -> Iterator
 
 def plainly_covers(spec: HistorySpec, history: Coverage, time: float) -> bool:
     """Say quickly that a lone row at this time has no shortfall. If not, ask `shortfalls`."""
+    return not spec.features or not any(shortfalls_at(spec, history, time))
+
+
+def shortfalls_at(spec: HistorySpec, history: Coverage, time: float) -> Iterator[Shortfall]:
+    """Yield what a history of every entity lacks for a lone row at this time."""
     times = np.array([time])
-    lacking = chain(
+    return chain(
         _late_start(spec, history, times),
         _gaps(spec, history, times),
         _missing_labels(spec, history, times),
@@ -79,7 +84,6 @@ def plainly_covers(spec: HistorySpec, history: Coverage, time: float) -> bool:
         _events_stop(spec, history, history, times),
         _sampled(spec, history, times, 1),
     )
-    return not spec.features or not any(lacking)
 
 
 def _is_excerpt(spec: HistorySpec, history: Coverage, data: Coverage) -> bool:

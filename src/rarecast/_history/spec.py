@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import isnan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ from msgspec import Struct
 
 from rarecast._core.column import Column, LabelColumns
 from rarecast._core.time.duration import DAY, Duration
-from rarecast._history.rows import ARRIVAL, EVENT, TIME, key_of
+from rarecast._history.live.growing import GrowingRows
+from rarecast._history.rows import ARRIVAL, EVENT, TIME, key_of, missing_in
 from rarecast._history.statistics import STATISTICS, HistoryFeature, Values, values_of
-from rarecast._history.windows import Past, SortedRows
+from rarecast._history.windows import EarlierRows, Past, SortedRows
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,12 @@ class FeatureGroup:
         read = pl.selectors.by_name(self.past_columns, require_all=False)
         return SortedRows(rows.select(read), self.key)
 
-    def of_row(self, past: SortedRows, row: Mapping[str, Any]) -> Values:
-        """Return one row's features. A missing cell is None."""
-        if row[TIME] is None or row[past.key] is None:
+    def of_row(self, past: GrowingRows, row: Mapping[str, Any]) -> Values:
+        """Return the features of one row that `as_read` made."""
+        key = key_of(self.key)
+        if isnan(row[TIME]) or not row[key]:
             return np.full(len(self.features), np.nan, np.float32)
-        cells = {name: _missing(name) if cell is None else cell for name, cell in row.items()}
-        return self._values(past, cells)
+        return self._values(past.of_key(key, row[key]), row)
 
     def of_rows(self, past: SortedRows, rows: pl.DataFrame) -> Values:
         """Return an array of features by rows."""
@@ -58,17 +60,15 @@ class FeatureGroup:
         # Binary searches are several times as fast when their keys are in order.
         rows = rows.select(self.own_columns).with_row_index().drop_nulls([past.key, TIME])
         rows = rows.sort(past.key, TIME)
-        cells = {column.name: column.fill_null(_missing(column.name)).to_numpy() for column in rows}
+        cells = {
+            column.name: column.fill_null(missing_in(column.name)).to_numpy() for column in rows
+        }
         values[:, cells["index"]] = self._values(past, cells)
         return values
 
-    def _values(self, past: SortedRows, cells: Mapping[str, Any]) -> Values:
+    def _values(self, past: EarlierRows, cells: Mapping[str, Any]) -> Values:
         unit = DAY if self.time.kind == "date" else 1.0
         return values_of(self.features, Past(past, cells, self.delay, unit))
-
-
-def _missing(name: str) -> float:
-    return np.nan if name.startswith("number ") else 0
 
 
 # A wait; the share of some rows whose key has a related row within it; and the mean number of all

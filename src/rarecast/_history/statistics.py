@@ -182,6 +182,9 @@ def values_of(features: Sequence[HistoryFeature], past: Past) -> Values:
     with np.errstate(all="ignore"):
         for index, feature in enumerate(features):
             window = Window(past, feature.window, feature.column, feature.level)
-            values[index] = STATISTICS[feature.statistic].formula(window, feature)
+            try:
+                values[index] = STATISTICS[feature.statistic].formula(window, feature)
+            except ZeroDivisionError:  # of one row's plain numbers
+                values[index] = np.nan
     values[np.isinf(values)] = np.nan
     return values

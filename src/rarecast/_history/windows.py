@@ -8,12 +8,12 @@ depend on the order of the rows, or on any row outside its window.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, wraps
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import polars as pl
 
-from rarecast._core.arrays import Floats, Ints
+from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.time.duration import Duration
 from rarecast._history.rows import EVENT, TIME, has_level, key_of, known_events
@@ -22,11 +22,11 @@ PerRow = Any  # a scalar for one row, or an array for many
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Numbers are summed in 128-bit fixed point, with room for 2**29 rows of the largest number.
-_RESOLUTION, _LARGEST = 2.0**-40, 2.0**57
+RESOLUTION, LARGEST = 2.0**-40, 2.0**57
 _ABSENT = -1
 
 
-def _remembered(method: F) -> F:
+def remembered(method: F) -> F:
     """Cache a method's results on its object, which stays picklable."""
 
     @wraps(method)
@@ -36,6 +36,62 @@ def _remembered(method: F) -> F:
         return self._results[call]
 
     return cached  # type: ignore[return-value]
+
+
+class Timeline(Protocol):
+    """The times of some rows, in order within each owner."""
+
+    def first_at(self, owner: PerRow, time: PerRow) -> PerRow:
+        """Return the index of the owner's first row at or after a time. NaN is after all."""
+
+    def last_of(self, start: PerRow, end: PerRow) -> PerRow:
+        """Return the time of the last row from ``start`` up to ``end``; NaN if there is none."""
+
+
+class Numbers(Protocol):
+    """A column of numbers, ready for the sum, the mean or an extreme of any span of it."""
+
+    def sum(self, span: "Span") -> PerRow:
+        """Add up the numbers, exactly."""
+
+    def mean(self, span: "Span") -> PerRow:
+        """Return the mean of the numbers that are not missing."""
+
+    def extreme(self, span: "Span", of_two: np.ufunc) -> PerRow:
+        """Reduce the numbers by `np.fmin` or `np.fmax`."""
+
+
+class EarlierRows(Protocol):
+    """The rows that have a key and a time: `SortedRows`, or the `KeyRows` of a service."""
+
+    key: str
+
+    @property
+    def all(self) -> Timeline:
+        """Every row."""
+
+    @property
+    def labelled(self) -> Timeline:
+        """The rows that have a label."""
+
+    @property
+    def events(self) -> Timeline:
+        """The events, each at the time from which it counts."""
+
+    def owner_of(self, keys: PerRow) -> PerRow:
+        """Return the number that stands for each key in the timelines."""
+
+    def numbers(self, column: Column) -> Numbers:
+        """Return a column of numbers, in the order of `all`."""
+
+    def with_value(self, column: Column) -> Timeline:
+        """Return the rows in which a number is not missing."""
+
+    def with_level(self, column: Column, level: str) -> Timeline:
+        """Return the rows that have one level of a category, or in which a flag is set."""
+
+    def alike(self, column: Column, owner: PerRow, cell: PerRow) -> tuple[Timeline, PerRow]:
+        """Return a timeline, and who in it owns the owner's rows that have this category."""
 
 
 class _Ranks:
@@ -52,21 +108,23 @@ class _Ranks:
 
 
 class _KeyedTimes:
-    """The times of some rows, in order within each owner."""
+    """The `Timeline` of a table."""
 
     def __init__(self, places: PerRow) -> None:
         # A place is owner + time * 1j, as NumPy orders complex numbers by their real part first.
         self.places = np.append(places, complex(np.nan, np.nan))
 
     def first_at(self, owner: PerRow, time: PerRow) -> PerRow:
-        """Return the index of the owner's first row at or after a time."""
         return self.places.searchsorted(owner + time * 1j)
+
+    def last_of(self, start: PerRow, end: PerRow) -> PerRow:
+        return np.where(end > start, self.places[end - 1].imag, np.nan)
 
 
 class Span(NamedTuple):
     """Consecutive rows of a timeline, without the row at ``end``."""
 
-    timeline: _KeyedTimes
+    timeline: Timeline
     start: PerRow
     end: PerRow
 
@@ -78,34 +136,27 @@ class Span(NamedTuple):
     @property
     def last_time(self) -> PerRow:
         """The time of the last row; NaN if there is none."""
-        return np.where(self.end > self.start, self.timeline.places[self.end - 1].imag, np.nan)[()]
+        return self.timeline.last_of(self.start, self.end)
 
 
-class _Numbers:
-    """A column of numbers, ready for the sum, the count or an extreme of any span of it."""
+class _TableNumbers:
+    """The `Numbers` of a table."""
 
     def __init__(self, cells: pl.Series) -> None:
-        self.values = _in_fixed_point(cells.to_numpy())
-        scaled = pl.Series(np.append(0, np.nan_to_num(self.values) / _RESOLUTION))
+        self.values = in_fixed_point(cells.to_numpy())
+        scaled = pl.Series(np.append(0, np.nan_to_num(self.values) / RESOLUTION))
         self._sums = scaled.cast(pl.Int128).cum_sum()
         self._counts = np.append(0, np.cumsum(~np.isnan(self.values)))
 
     def sum(self, span: Span) -> PerRow:
-        if not span.end.ndim:
-            return float(self._sums[int(span.end)] - self._sums[int(span.start)]) * _RESOLUTION
         exact = self._sums.gather(span.end) - self._sums.gather(span.start)
-        return exact.cast(pl.Float64).to_numpy() * _RESOLUTION
+        return exact.cast(pl.Float64).to_numpy() * RESOLUTION
 
     def mean(self, span: Span) -> PerRow:
         return self.sum(span) / (self._counts[span.end] - self._counts[span.start])
 
     def extreme(self, span: Span, of_two: np.ufunc) -> PerRow:
-        """Reduce each span by `np.fmin` or `np.fmax`.
-
-        Two runs whose length is a power of two cover a span, so long spans cost little more.
-        """
-        if not span.end.ndim:
-            return of_two.reduce(self.values[span.start : span.end], initial=np.nan)
+        """Cover each span by two runs whose length is a power of two, so long spans cost little."""
         extremes, runs, length = np.full(len(span.end), np.nan), self.values, 1
         lengths = span.size
         while length <= lengths.max(initial=0):
@@ -115,50 +166,50 @@ class _Numbers:
         return extremes
 
 
-def _in_fixed_point(numbers: PerRow) -> PerRow:
+def in_fixed_point(numbers: PerRow) -> PerRow:
     """Round numbers to the resolution of the sums. One that is too large becomes missing."""
-    usable = np.where(abs(numbers) < _LARGEST, numbers, np.nan)
-    return np.rint(usable / _RESOLUTION) * _RESOLUTION
+    usable = np.where(abs(numbers) < LARGEST, numbers, np.nan)
+    return np.rint(usable / RESOLUTION) * RESOLUTION
 
 
 class SortedRows:
-    """The rows that have a key and a time. Threads may share them, and they pickle."""
+    """The `EarlierRows` of a table. Threads may share them, and they pickle."""
 
     def __init__(self, rows: pl.DataFrame, key: Column) -> None:
         self.key = key_of(key)
-        self._rows = rows.with_row_index().drop_nulls([self.key, TIME]).sort(self.key, TIME)
-        self.owners = _Ranks(self._rows[self.key])
+        self._rows = rows.drop_nulls([self.key, TIME]).sort(self.key, TIME)
+        self.owner_of = _Ranks(self._rows[self.key]).of
         self.all = _KeyedTimes(self._places(self._rows))
         self._results: dict[object, Any] = {}
 
     def _places(self, rows: pl.DataFrame) -> PerRow:
-        return self.owners.of(rows[self.key].to_numpy()) + rows[TIME].to_numpy() * 1j
+        return self.owner_of(rows[self.key].to_numpy()) + rows[TIME].to_numpy() * 1j
 
     def _where(self, is_wanted: PerRow) -> _KeyedTimes:
         return _KeyedTimes(self.all.places[:-1][is_wanted])
 
-    def positions(self, key: int) -> Ints:
-        """Return where a key's rows were before they were sorted."""
-        start, end = self.all.places.searchsorted(self.owners.of(key) + np.array([-0.5, 0.5]))
-        return self._rows["index"][start:end].to_numpy()
-
-    @_remembered
-    def numbers(self, column: Column) -> _Numbers:
+    @remembered
+    def numbers(self, column: Column) -> _TableNumbers:
         """Return a column of numbers."""
-        return _Numbers(self._rows[key_of(column)])
+        return _TableNumbers(self._rows[key_of(column)])
 
-    @_remembered
+    @remembered
     def with_value(self, column: Column) -> _KeyedTimes:
         """Return the rows in which a number is not missing."""
         return self._where(~np.isnan(self.numbers(column).values))
 
-    @_remembered
+    @remembered
     def with_level(self, column: Column, level: str) -> _KeyedTimes:
         """Return the rows that have one level of a category, or in which a flag is set."""
         return self._where(has_level(self._rows, column, level).to_numpy())
 
-    @_remembered
-    def by_level(self, column: Column) -> tuple[_Ranks, _KeyedTimes]:
+    def alike(self, column: Column, owner: PerRow, cell: PerRow) -> tuple[_KeyedTimes, PerRow]:
+        """Return a timeline, and who in it owns the owner's rows that have this category."""
+        levels, timeline = self._by_level(column)
+        return timeline, _paired(owner, levels.of(cell), levels)
+
+    @remembered
+    def _by_level(self, column: Column) -> tuple[_Ranks, _KeyedTimes]:
         """Return a category's levels, and a timeline whose owners are pairs of key and level."""
         cells, places = self._rows[key_of(column)].fill_null(0), self.all.places[:-1]
         levels = _Ranks(cells)
@@ -189,14 +240,14 @@ class Past:
     """
 
     def __init__(
-        self, rows: SortedRows, cells: Mapping[str, PerRow], delay: Duration, unit: float
+        self, rows: EarlierRows, cells: Mapping[str, PerRow], delay: Duration, unit: float
     ) -> None:
         self.rows, self.cells, self.now = rows, cells, cells[TIME]
-        self.owner, self._delay, self._unit = rows.owners.of(cells[rows.key]), delay, unit
+        self.owner, self._delay, self._unit = rows.owner_of(cells[rows.key]), delay, unit
         self._results: dict[object, Any] = {}
 
-    @_remembered
-    def start(self, timeline: _KeyedTimes, length: float) -> PerRow:
+    @remembered
+    def start(self, timeline: Timeline, length: float) -> PerRow:
         """Return the index of the first row that is no older than this."""
         return timeline.first_at(self.owner, self.now - length)
 
@@ -210,8 +261,8 @@ class Past:
         times: Floats = self._delay.before(np.atleast_1d(self.now))
         return times.reshape(np.shape(self.now))[()]
 
-    @_remembered
-    def known_end(self, timeline: _KeyedTimes) -> PerRow:
+    @remembered
+    def known_end(self, timeline: Timeline) -> PerRow:
         """Return the index after the last label that is old enough, and strictly earlier."""
         before = np.minimum(np.nextafter(self.known_until, np.inf), self.now)
         return timeline.first_at(self.owner, before)
@@ -230,7 +281,7 @@ class Window:
         """Return the window of another length."""
         return Window(self.past, length, self.column, self.level)
 
-    def _of(self, timeline: _KeyedTimes) -> Span:
+    def _of(self, timeline: Timeline) -> Span:
         return Span(timeline, self.past.start(timeline, self.length), self.past.start(timeline, 0))
 
     @property
@@ -254,18 +305,17 @@ class Window:
     def alike(self) -> Span:
         """The rows that have the row's own level of the category."""
         past = self.past
-        levels, timeline = past.rows.by_level(self.column)
-        owner = _paired(past.owner, levels.of(past.cells[key_of(self.column)]), levels)
-        times = past.now - self.length, past.now
-        return Span(timeline, *(timeline.first_at(owner, time) for time in times))
+        timeline, owner = past.rows.alike(self.column, past.owner, past.cells[key_of(self.column)])
+        first_at = timeline.first_at
+        return Span(timeline, first_at(owner, past.now - self.length), first_at(owner, past.now))
 
     @property
     def own(self) -> PerRow:
         """The row's own number."""
-        return _in_fixed_point(self.past.cells[key_of(self.column)])
+        return in_fixed_point(self.past.cells[key_of(self.column)])
 
     @property
-    def numbers(self) -> _Numbers:
+    def numbers(self) -> Numbers:
         """The column of numbers."""
         return self.past.rows.numbers(self.column)
 
@@ -279,7 +329,7 @@ class Window:
         start = np.minimum(timeline.first_at(self.past.owner, span.last_time), end)
         return self.numbers.mean(Span(timeline, start, end))
 
-    def _known(self, timeline: _KeyedTimes) -> Span:
+    def _known(self, timeline: Timeline) -> Span:
         start = timeline.first_at(self.past.owner, self.past.known_until - self.length)
         return Span(timeline, start, self.past.known_end(timeline))
 

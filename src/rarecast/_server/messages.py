@@ -3,16 +3,21 @@
 import json
 import re
 from codecs import BOM_UTF8
+from collections.abc import Callable, Sized
 from itertools import accumulate
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
-from msgspec import Meta, Raw, Struct
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 from starlette.exceptions import HTTPException
 
-from rarecast._scoring.online import Prediction
-from rarecast._scoring.records import NotScalar, RawRecord, Scalar
+from rarecast._online.feedback import SentLabel
+from rarecast._online.predictions import Asked
+from rarecast._online.records import NotScalar, RawRecord, Scalar
+from rarecast._online.scorer import Prediction
 from rarecast._tables.names import quoted
+
+T = TypeVar("T")
 
 MAX_BODY_BYTES = 8 * 2**20
 MAX_RECORDS = 10_000
@@ -22,6 +27,9 @@ MAX_NESTING = 32  # levels of lists and objects under a key that the model does 
 _FORM = (
     'Send {"records": [{"column": value, ...}]}, and optionally "reasons", "adverse" and "history".'
 )
+_LABELS_FORM = 'Send {"labels": [{"id": ID, "label": LABEL}]}, each optionally with a "time".'
+_EVENTS_FORM = 'Send {"table": NAME, "records": [{"column": value, ...}]}.'
+_SPLIT = "Split them into several requests"
 
 
 class _Envelope(Struct, forbid_unknown_fields=True):
@@ -33,13 +41,20 @@ class _Envelope(Struct, forbid_unknown_fields=True):
     history: list[Raw] | None = None
 
 
-class PredictRequest(Struct):
-    """What a client asks for."""
+class _Labels(Struct, forbid_unknown_fields=True):
+    labels: list[SentLabel]
 
-    records: list[RawRecord]
-    reasons: int
-    adverse: bool
-    history: list[RawRecord] | None
+
+class _Events(Struct, forbid_unknown_fields=True):
+    table: str
+    records: list[Raw]
+
+
+class Reloaded(Struct):
+    """The digests of the model that is now in use, and of any challenger."""
+
+    model: str
+    shadow: str | UnsetType = UNSET
 
 
 class PredictResponse(Struct):
@@ -62,17 +77,33 @@ def body_too_large() -> HTTPException:
     return HTTPException(413, f"The body is larger than {limit}. Split it into several requests.")
 
 
-def decode_request(body: bytes) -> PredictRequest:
-    """Decode a body, or raise the HTTPException that says what is wrong with it."""
+def decode_request(body: bytes) -> Asked:
+    """Decode the body of /predict, or raise the HTTPException that says what is wrong with it."""
+    return _decoded(_asked, body, _FORM)
+
+
+def decode_labels(body: bytes) -> list[SentLabel]:
+    """Do the same for /labels."""
+    labels = _decoded(lambda b: msgspec.json.decode(b, type=_Labels), body, _LABELS_FORM).labels
+    _check_count("labels", labels, MAX_RECORDS, _SPLIT)
+    return labels
+
+
+def decode_events(body: bytes) -> tuple[str, list[RawRecord]]:
+    """Do the same for /events. Return the table's name and its rows."""
+    return _decoded(_events, body, _EVENTS_FORM)
+
+
+def _decoded(decode: Callable[[bytes], T], body: bytes, form: str) -> T:
     body = body.removeprefix(BOM_UTF8)
     try:
-        return _decode(body)
+        return decode(body)
     except msgspec.ValidationError as error:
-        raise HTTPException(422, f"The body: {str(error)[:200]}. {_FORM}") from None
+        raise HTTPException(422, f"The body: {str(error)[:200]}. {form}") from None
     except msgspec.DecodeError as error:
-        raise HTTPException(400, _why_not_json(body, error)) from None
+        raise HTTPException(400, _why_not_json(body, error, form)) from None
     except UnicodeDecodeError:  # from older releases of msgspec
-        raise HTTPException(400, f"The body cannot be read (it is not UTF-8). {_FORM}") from None
+        raise HTTPException(400, f"The body cannot be read (it is not UTF-8). {form}") from None
     except RecursionError:
         raise _too_deep("The body") from None
 
@@ -85,10 +116,10 @@ def _too_deep(place: str) -> HTTPException:
     return HTTPException(422, message)
 
 
-def _why_not_json(body: bytes, error: msgspec.DecodeError) -> str:
+def _why_not_json(body: bytes, error: msgspec.DecodeError, form: str) -> str:
     byte = re.search(r"\(byte (\d+)\)", str(error))
     if not byte or not (word := _NOT_FINITE.match(body, int(byte[1]))):
-        return f"The body cannot be read ({error}). {_FORM}"
+        return f"The body cannot be read ({error}). {form}"
     return (
         f"{_place_of_constant(body) or f'The body, byte {byte[1]}'}: {word[0].decode()} is not "
         'valid JSON. Send null for a missing value, and "inf" or "-inf" for an infinite one.'
@@ -114,24 +145,27 @@ def _place_of_constant(body: bytes) -> str | None:
     return next(places, None)
 
 
-def _decode(body: bytes) -> PredictRequest:
+def _check_count(name: str, rows: Sized, limit: int, remedy: str) -> None:
+    if len(rows) > limit:
+        message = f'"{name}" has {len(rows):,} rows, and the limit is {limit:,}. {remedy}.'
+        raise HTTPException(413, message)
+
+
+def _events(body: bytes) -> tuple[str, list[RawRecord]]:
+    events = msgspec.json.decode(body, type=_Events)
+    _check_count("records", events.records, MAX_RECORDS, _SPLIT)
+    return events.table, _records("records", events.records)
+
+
+def _asked(body: bytes) -> Asked:
     asked = _ENVELOPE.decode(body)
-    for name, records, limit, remedy in (
-        ("records", asked.records, MAX_RECORDS, "Split them into several requests"),
-        (
-            "history",
-            asked.history or (),
-            MAX_HISTORY,
-            "Send only the rows of the records' entities",
-        ),
-    ):
-        if len(records) > limit:
-            message = f'"{name}" has {len(records):,} rows, and the limit is {limit:,}. {remedy}.'
-            raise HTTPException(413, message)
+    _check_count("records", asked.records, MAX_RECORDS, _SPLIT)
+    remedy = "Send only the rows of the records' entities"
+    _check_count("history", asked.history or (), MAX_HISTORY, remedy)
     if asked.adverse and not asked.reasons:
         raise HTTPException(422, '"adverse" ranks the reasons. Give their number as "reasons".')
     history = None if asked.history is None else _records("history", asked.history)
-    return PredictRequest(_records("records", asked.records), asked.reasons, asked.adverse, history)
+    return Asked(_records("records", asked.records), asked.reasons, asked.adverse, history)
 
 
 def _records(name: str, encoded: list[Raw]) -> list[RawRecord]:

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from rarecast._core.label import Label
-from rarecast._scoring.online import Prediction
+from rarecast._online.scorer import Prediction
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 _PROBABILITIES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
@@ -16,8 +16,7 @@ _PROBABILITIES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 
 class ServiceMetrics:
     """Counts, latency, scores and alerts. No label's value comes from a request."""
 
-    def __init__(self, event: Label) -> None:
-        self._event = event
+    def __init__(self) -> None:
         # The metrics join no registry, as `exposition` reads them from the workers' files.
         counter, histogram = partial(Counter, registry=None), partial(Histogram, registry=None)
         requests = counter("rarecast_requests", "Requests answered.", ["route", "status"])
@@ -39,13 +38,13 @@ class ServiceMetrics:
         self._requests(route, status).inc()
         self._seconds(route).observe(seconds)
 
-    def count_predictions(self, predictions: Sequence[Prediction]) -> None:
+    def count_predictions(self, predictions: Sequence[Prediction], event: Label) -> None:
         """Record the scores, alerts and warnings of one answer."""
         self._records.inc(len(predictions))
         for prediction in predictions:
             if prediction.probability is not None:
                 self._probability.observe(prediction.probability)
-            if prediction.prediction == self._event:
+            if prediction.prediction == event:
                 self._alerts.inc()
             for warning in prediction.warnings:
                 self._warnings(warning.code, warning.column or "").inc()

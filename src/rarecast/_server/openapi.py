@@ -6,9 +6,17 @@ from msgspec.json import schema_components
 
 from rarecast import __version__
 from rarecast._core.column import Column
-from rarecast._scoring.online import OnlineScorer
-from rarecast._scoring.records import RecordReader
-from rarecast._server.messages import MAX_BODY_BYTES, MAX_HISTORY, MAX_RECORDS, PredictResponse
+from rarecast._online.deployment import Deployment
+from rarecast._online.feedback import Ranking, Receipt, SentLabel
+from rarecast._online.records import RecordReader
+from rarecast._online.scorer import OnlineScorer
+from rarecast._server.messages import (
+    MAX_BODY_BYTES,
+    MAX_HISTORY,
+    MAX_RECORDS,
+    PredictResponse,
+    Reloaded,
+)
 
 Json = dict[str, Any]
 
@@ -31,34 +39,50 @@ _WHEN_NULL = {
 }
 _ERRORS = {
     "400": "The body is not JSON.",
+    "408": "The request did not arrive in time.",
     "413": f"The body has over {MAX_BODY_BYTES:,} bytes, or too many records.",
     "415": "The body is compressed.",
     "422": "The request or one of its records cannot be used.",
 }
+_OF_STORES = {
+    "409": "A row has the id of an earlier one, and other values.",
+    "503": "The store cannot be used just now. It is safe to send the request again.",
+}
 
 
-def describe_service(scorer: OnlineScorer, digest: str, needs_token: bool) -> Json:
+def describe_service(scorer: OnlineScorer, deployment: Deployment, needs_token: bool) -> Json:
     """Return the OpenAPI document."""
     guarded = {"401": _response("The bearer token is missing or wrong.", "Error")}
     guarded = guarded if needs_token else {}
-    errors = {status: _response(text, "Error") for status, text in _ERRORS.items()}
+    causes = _ERRORS | (_OF_STORES if deployment.store else {})
+    errors = {status: _response(text, "Error") for status, text in causes.items()} | guarded
+
+    def operation(name: str, request: str | None, answer: str, response: str) -> Json:
+        body = {"requestBody": {"required": True, "content": _content(request)}} if request else {}
+        responses = {"200": _response(answer, response)} | errors
+        return {"operationId": name, **body, "responses": responses}
+
+    period = {"name": "period", "in": "query", "schema": _STRING}
+    queue = operation("queue", None, "The period's leading records.", "Ranking")
+    of_stores = {
+        "/labels": {"post": operation("labels", "Labels", "They are stored.", "Receipt")},
+        "/events": {"post": operation("events", "Events", "They are stored.", "Receipt")},
+        "/queue": {"get": queue | {"parameters": [period]}},
+    }
     text = {"description": "Prometheus' text format.", "content": {"text/plain": {}}}
     this = {"description": "This document.", "content": {"application/json": {}}}
-    predict = {
-        "operationId": "predict",
-        "requestBody": {"required": True, "content": _content("Request")},
-        "responses": {"200": _response("The predictions.", "Response")} | errors | guarded,
-    }
     health = {"security": [], "responses": {"200": _response("The service is ready.", "Health")}}
     return {
         "openapi": "3.1.0",
         "info": {
             "title": "rarecast scoring service",
             "version": __version__,
-            "description": f"Scores records with the model {digest}.",
+            "description": f"Scores records with the model {deployment.served.digest}.",
         },
         "paths": {
-            "/predict": {"post": predict},
+            "/predict": {"post": operation("predict", "Request", "The predictions.", "Response")},
+            **(of_stores if deployment.store else {}),
+            "/reload": {"post": operation("reload", None, "The new model is in use.", "Reloaded")},
             "/health": {"get": {"operationId": "health"} | health},
             "/metrics": {"get": {"operationId": "metrics", "responses": {"200": text} | guarded}},
             "/openapi.json": {
@@ -67,13 +91,13 @@ def describe_service(scorer: OnlineScorer, digest: str, needs_token: bool) -> Js
         },
         "security": [{"bearer": []}] if needs_token else [],
         "components": {
-            "schemas": _request_schemas(scorer) | _response_schemas(scorer),
+            "schemas": _request_schemas(scorer, deployment) | _response_schemas(scorer, deployment),
             "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
         },
     }
 
 
-def _request_schemas(scorer: OnlineScorer) -> Json:
+def _request_schemas(scorer: OnlineScorer, deployment: Deployment) -> Json:
     fields = {
         "records": _list_of("Record") | {"maxItems": MAX_RECORDS},
         "reasons": {"type": "integer", "minimum": 0, "default": 0},
@@ -83,8 +107,17 @@ def _request_schemas(scorer: OnlineScorer) -> Json:
     if scorer.history_reader:
         fields["history"] = _list_of("HistoryRecord") | {"maxItems": MAX_HISTORY}
         schemas["HistoryRecord"] = _record(scorer, scorer.history_reader)
-    required = ["records", "history"] if scorer.needs_history else ["records"]
-    request = _object(fields) | {"required": required, "additionalProperties": False}
+    request = _object(fields) | {"required": ["records"], "additionalProperties": False}
+    if deployment.id:
+        schemas["Record"]["properties"].setdefault(deployment.id, {"type": ["string", "integer"]})
+        schemas["Record"]["required"] = [
+            *dict.fromkeys([*schemas["Record"]["required"], deployment.id])
+        ]
+    if deployment.store:
+        limit = {"maxItems": MAX_RECORDS}
+        rows = {"type": "array", "items": {"type": "object"}} | limit
+        schemas["Labels"] = _object({"labels": _list_of("SentLabel") | limit})
+        schemas["Events"] = _object({"table": _STRING, "records": rows})
     return {"Request": request} | schemas
 
 
@@ -94,7 +127,7 @@ def _record(scorer: OnlineScorer, reader: RecordReader) -> Json:
         "required": [
             column.name for column in reader.columns if column.name not in reader.optional
         ],
-        "description": "Other keys are ignored.",
+        "description": "Other keys do not affect the score.",
     }
 
 
@@ -122,9 +155,10 @@ def _labels(scorer: OnlineScorer, *others: None) -> Json:
     return {"type": types if types[1:] else types[0], "enum": labels}
 
 
-def _response_schemas(scorer: OnlineScorer) -> Json:
+def _response_schemas(scorer: OnlineScorer, deployment: Deployment) -> Json:
     """Describe the classes that the service encodes, and add what depends on the model."""
-    _, schemas = schema_components([PredictResponse], ref_template=_REFERENCE)
+    of_stores = [Receipt, Ranking, SentLabel] if deployment.store else []
+    _, schemas = schema_components([PredictResponse, Reloaded, *of_stores], ref_template=_REFERENCE)
     for name, class_name in (("Response", "PredictResponse"), ("Warning", "RecordWarning")):
         schemas[name] = schemas.pop(class_name) | {"title": name}
     fields = schemas["Prediction"]["properties"]
@@ -136,7 +170,8 @@ def _response_schemas(scorer: OnlineScorer) -> Json:
     fields["rank"]["minimum"] = 1
     for name, description in _WHEN_NULL.items():
         fields[name]["description"] = description
-    for name, is_given in (("rank", scorer.model.decision.competes), ("action", bool(actions))):
+    optional = {"rank": scorer.model.decision.competes, "action": actions, "id": deployment.store}
+    for name, is_given in (optional | {"audited": deployment.audit is not None}).items():
         if is_given:
             schemas["Prediction"]["required"].append(name)
         else:

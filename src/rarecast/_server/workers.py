@@ -6,6 +6,7 @@ import pickle
 import shutil
 import signal
 import sys
+import traceback
 from functools import partial
 from multiprocessing import parent_process
 from pathlib import Path
@@ -18,10 +19,12 @@ from uvicorn import Config
 from uvicorn.supervisors import Multiprocess
 
 from rarecast._server.access import BearerToken
+from rarecast._server.connections import TimedProtocol
 from rarecast._server.folder import locked_folder
 
 if TYPE_CHECKING:
-    from rarecast._scoring.online import OnlineScorer
+    from rarecast._online.deployment import Deployment
+    from rarecast._workflows.serve import Settings
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # read when a worker imports prometheus_client
 STARTUP_FAILURE = 3  # the exit status of a Uvicorn worker that could not start
@@ -53,8 +56,8 @@ class _Supervisor(Multiprocess):
 
 
 def run_workers(
-    scorer: "OnlineScorer",
-    digest: str,
+    settings: "Settings",
+    deployment: "Deployment",
     token: BearerToken | None,
     host: str,
     port: int,
@@ -62,17 +65,21 @@ def run_workers(
 ) -> None:
     """Serve until SIGTERM, SIGINT or SIGHUP, and then finish the open requests.
 
-    The workers read a snapshot of the scorer, so one that replaces another serves the same model
-    and history even if their files have changed.
+    The workers read a snapshot of the deployment, so one that replaces another serves the same
+    model even if its file has changed.
     """
+    from rarecast._server.generations import Generations
+
     with locked_folder() as folder:
         os.environ[FOLDER_VARIABLE] = str(folder)
-        # Not sent as an argument: a worker that died while starting would leave this process
+        # Not sent as arguments: a worker that died while starting would leave this process
         # blocked on a full pipe.
-        snapshot = folder / "scorer.pickle"
-        snapshot.write_bytes(pickle.dumps(scorer))
+        generations = Generations(folder, workers)
+        generations.publish(deployment, 0)
+        (snapshot := folder / "settings.pickle").write_bytes(pickle.dumps((settings, generations)))
         config = Config(
-            partial(_worker_app, snapshot, digest, token),
+            partial(_worker_app, snapshot, token),
+            http=TimedProtocol,
             factory=True,
             host=host,
             port=port,
@@ -92,23 +99,26 @@ def run_workers(
         raise OSError("A worker failed to start. The lines above say why.")
 
 
-def _worker_app(snapshot: Path, digest: str, token: BearerToken | None) -> Starlette:
+def _worker_app(snapshot: Path, token: BearerToken | None) -> Starlette:
     Thread(target=_stop_with_parent, args=[snapshot.parent], daemon=True).start()
-    try:
-        scorer = pickle.loads(snapshot.read_bytes())
-    except FileNotFoundError:  # any other exit status would have the worker replaced for ever
-        logging.getLogger("uvicorn.error").error(
-            "The service's copy of the model, %s, was deleted. Restart the service, with TMPDIR "
-            "set to a folder that nothing cleans.",
-            snapshot,
-        )
-        sys.exit(STARTUP_FAILURE)
     if _HANGUP:  # the supervisor gets SIGHUP too, and lets the open requests finish
         signal.signal(_HANGUP, signal.SIG_IGN)
     # Imported late, as a worker answers its supervisor only once this module has loaded.
     from rarecast._server.app import create_app
+    from rarecast._server.worker import Worker
 
-    return create_app(scorer, digest, token)
+    try:
+        return create_app(Worker(*pickle.loads(snapshot.read_bytes())), token)
+    except FileNotFoundError:
+        cause = (
+            f"The service's copy of the model, in {snapshot.parent}, was deleted. Restart the "
+            "service, with TMPDIR set to a folder that nothing cleans."
+        )
+    except Exception as error:  # whose message may quote a record
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        cause = f"The model or its store cannot be read: {type(error).__name__} at:\n{frames}"
+    logging.getLogger("uvicorn.error").error("%s", cause)
+    sys.exit(STARTUP_FAILURE)  # any other exit status would have the worker replaced for ever
 
 
 def _stop_with_parent(folder: Path) -> None:

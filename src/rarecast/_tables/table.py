@@ -273,7 +273,11 @@ class Table:
             lambda name: self.decide(name, merged[name], known[name] or asked.get(name)), names
         )
         findings += [finding for _, more_findings in decided for finding in more_findings]
-        return tuple(column for column, _ in decided), enforce(findings, self.allow)
+        spelt = self.parts[0].source.spellings
+        columns = (
+            c if spelt.get(c.name, c).kind != c.kind else spelt.get(c.name, c) for c, _ in decided
+        )
+        return tuple(columns), enforce(findings, self.allow)
 
     def stated_kinds(self, types: Mapping[str, str] | None = None) -> dict[str, Kind]:
         """Return the kinds that the options and ``types`` ask for, by the table's own names."""

@@ -71,7 +71,7 @@ def without_zeros(key: str) -> str:
 
 def identifier_key(name: str, column: Column) -> int:
     """Return a hash that is equal for the names that are the same in this column."""
-    return hash_text(_identifier(name, column))
+    return hash_text(identifier(name, column))
 
 
 def identifier_keys(names: pl.Series, column: Column) -> Ints:
@@ -93,11 +93,12 @@ def identifiers(names: pl.Series, column: Column) -> pl.Series:
         is_unusual |= names.is_in(list(column.exact))
     if is_unusual.any():
         unusual = names.filter(is_unusual)
-        key_by_name = {name: _identifier(name, column) for name in unusual.unique()}
+        key_by_name = {name: identifier(name, column) for name in unusual.unique()}
         keys = keys.scatter(is_unusual.arg_true(), unusual.replace_strict(key_by_name))
     return keys
 
 
-def _identifier(name: str, column: Column) -> str:
+def identifier(name: str, column: Column) -> str:
+    """Return the text that a name's key is the hash of."""
     key = name_key(name, column)
     return without_zeros(key) if column.zeros == "ignored" else key

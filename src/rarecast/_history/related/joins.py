@@ -6,7 +6,7 @@ The join is a view of the table, so every later step treats those columns as it 
 import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -52,6 +52,11 @@ class Join(Struct, frozen=True):
     names: tuple[str, ...]  # what each of them is called in the rows
     matched_share: float = 1.0  # of the training rows
 
+    @property
+    def their_columns(self) -> list[Column]:
+        """The related table's key, and then its other columns."""
+        return [structs.replace(self.on, name=self.key), *self.columns]
+
 
 @dataclass(frozen=True)
 class RowsByKey:
@@ -61,6 +66,7 @@ class RowsByKey:
     keys: Ints
     cells: pl.DataFrame  # under their names in the rows
     example: str | None  # one key as it is written
+    later: dict[int, dict[str, Any]] = field(default_factory=dict)  # a service's new rows, by key
 
     @classmethod
     def of(cls, join: Join, table: Table, needed: Collection[str]) -> "RowsByKey":
@@ -98,7 +104,9 @@ class RowsByKey:
         """Return one key's row, if it has one."""
         if name is None:
             return None
-        row = int(self.keys.searchsorted(key := identifier_key(name, self.join.on)))
+        if (key := identifier_key(name, self.join.on)) in self.later:
+            return self.later[key]
+        row = int(self.keys.searchsorted(key))
         return self.cells.row(row, named=True) if key in self.keys[row : row + 1] else None
 
     @cached_property

@@ -151,14 +151,23 @@ class KeyedReader:
     def frame(self, batch: Batch) -> pl.DataFrame:
         """Convert one batch."""
         frame = self.cells.frame(batch).rename({key_of(self.cells.columns[0]): key_of(self.on)})
-        times = label_arrivals(frame[TIME].to_numpy(), LabelColumns(self.cells.time), self.clock)
-        moved = at_period_ends(times, self.periods, self.clock)
-        moved = day_starts(moved, self.clock) if self.is_daily else moved
+        moved = self.counting_from(frame[TIME].to_numpy())
         return frame.with_columns(pl.Series(TIME, moved, nan_to_null=True))
+
+    def counting_from(self, times: Floats) -> Floats:
+        """Return the times from which rows count, on the clock of the rows that look back."""
+        times = label_arrivals(times, LabelColumns(self.cells.time), self.clock)
+        moved = at_period_ends(times, self.periods, self.clock)
+        return day_starts(moved, self.clock) if self.is_daily else moved
+
+    def ticks(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Return the `Outline.ticks` of some rows."""
+        time = pl.col(TIME)
+        ticks = frame.drop_nulls(TIME).group_by(tick=(time / self.tick).floor())
+        return ticks.agg(first=time.min(), last=time.max(), rows=pl.len())
 
     def _outline(self, frame: pl.DataFrame, batch: Batch) -> Outline:
         time, key = pl.col(TIME), key_of(self.on)
-        ticks = frame.drop_nulls(TIME).group_by(tick=(time / self.tick).floor())
         rows = frame.select(
             (time.is_between(*self.sampled) & pl.col(key).is_not_null()).fill_null(False).arg_true()
         ).to_series()
@@ -181,7 +190,7 @@ class KeyedReader:
             {KEY: distinct, "hash": hash_pairs(distinct, distinct).view(np.uint64)}
         )
         return Outline(
-            ticks.agg(first=time.min(), last=time.max(), rows=pl.len()),
+            self.ticks(frame),
             _least(sample.rename({key: KEY}), _SAMPLED_ROWS),
             _least(by_hash, _SAMPLED_KEYS),
             frame.height,

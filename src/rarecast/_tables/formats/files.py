@@ -14,6 +14,7 @@ from typing import Any
 
 from rarecast._core.cloud.address import Address, Location, location, spelled
 from rarecast._core.errors import DataError, did_you_mean
+from rarecast._store.database import is_database_url, is_store_file, without_password
 from rarecast._tables.formats.csv.file import CsvFile
 from rarecast._tables.formats.decoding import TextDecoder
 from rarecast._tables.formats.excel.workbook import open_sheet
@@ -21,6 +22,7 @@ from rarecast._tables.formats.folders import as_one_table, open_folder, suffix_o
 from rarecast._tables.formats.jsonl import JsonLinesFile
 from rarecast._tables.formats.source import Source
 from rarecast._tables.formats.statistical import open_statistical
+from rarecast._tables.formats.store import open_store
 from rarecast._tables.formats.stored import StoredFile
 from rarecast._tables.formats.totals import TotalsRefused
 from rarecast._tables.limits import check_unpacked
@@ -62,6 +64,8 @@ def open_files(data: Any, options: ReadOptions) -> Opened:
         name, stream = "standard input", getattr(sys.stdin, "buffer", sys.stdin)
         return name, [_open(StoredFile.copy_of(stream, name), options)], []
     name = os.fsdecode(data)
+    if is_database_url(name):
+        return without_password(name), open_store(name), []
     try:
         path = location(name, DataError)
         if not name or not path.exists():
@@ -73,7 +77,10 @@ def open_files(data: Any, options: ReadOptions) -> Opened:
         if path.is_dir():
             return name, *open_folder(path, partial(_open, options=options))
         if path.is_file():
-            return name, [_open(StoredFile(path, name), options)], [path]
+            file = StoredFile(path, name)
+            if isinstance(path, Path) and is_store_file(file.start):
+                return name, open_store(str(path)), [path]
+            return name, [_open(file, options)], [path]
         with path.open("rb") as pipe:
             return name, [_open(StoredFile.copy_of(pipe, name), options)], []
     except OSError as error:

@@ -10,7 +10,7 @@ from itertools import accumulate
 import polars as pl
 
 from rarecast._core.arrays import Bools, Ints
-from rarecast._core.column import ValueLabels
+from rarecast._core.column import Column, ValueLabels
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._tables.names import ColumnNames
@@ -61,6 +61,9 @@ class Source(ABC):
     serial_shift = 0  # days to add to serial numbers, as in a workbook of the 1904 system
     checks_rows = False  # whether its chunks can have findings
     digest = ""  # identifies what a view adds to the stored data
+    # How the values of some columns were written before they were stored, as a new model must know.
+    spellings: Mapping[str, Column] = {}
+    related: Mapping[str, Sequence["Source"]] = {}  # the tables that are stored with it
 
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """Reading records cell by cell, so that each has its own warnings and none affects another."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from rarecast._findings.refusals import Allowed, enforce
 from rarecast._history.related.joins import RowsByKey
 from rarecast._history.related.matching import NEARLY_ALL
 from rarecast._scoring.scorer import name_in
+from rarecast._store.format import Outcome
 from rarecast._tables.names import ColumnNames, quoted
 from rarecast._tables.parsing.cells import AmbiguousCellError, read_cell, typed_series
 from rarecast._tables.parsing.values import column_of
@@ -54,10 +55,19 @@ class Records:
     cells: list[dict[str, Any]] = field(default_factory=list)
     unreadable: list[list[str]] = field(default_factory=list)  # each record's unreadable columns
     sent: list[RawRecord] = field(default_factory=list)  # the values before they were read
+    of_joins: Sequence[list[RecordWarning]] = ()  # each record's warnings, if any table was joined
+    outcomes: Sequence[Outcome] = ()  # what is known of their labels, if they are to be stored
+    places: Sequence[int] = ()  # their positions in the request, if it had others too
 
     def locate(self, row: int) -> str:
         """Return a record's place, for a message."""
-        return f"{self.name}[{row}]"
+        return f"{self.name}[{self.places[row] if self.places else row}]"
+
+    def take(self, rows: Sequence[int]) -> "Records":
+        """Return some of the records."""
+        lists = self.cells, self.unreadable, self.sent, self.of_joins
+        taken: list[Any] = [[of_all[row] for row in rows if of_all] for of_all in lists]
+        return replace(Records(self.name, self.columns, *taken), places=rows)
 
     def batch(self, without: Collection[str] = ()) -> Batch:
         """Return the columns that any record has, as a table would give them."""

@@ -1,20 +1,18 @@
 """Scoring a few records at a time, as a service does, with warnings for each record."""
 
-from collections import Counter
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from itertools import chain, compress
+from itertools import compress
 from math import isfinite, isnan
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 from msgspec import UNSET, Struct, UnsetType
 
 from rarecast._core.arrays import Bools, Floats, Ints
-from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.label import Label
 from rarecast._drift.faults import Fault, rows_with
@@ -23,34 +21,31 @@ from rarecast._features.inputs import is_unseen
 from rarecast._features.text.terms import MAX_CHARACTERS
 from rarecast._findings.history import FEW_KEYS_EMPTY, HISTORY_SHORT
 from rarecast._findings.refusals import Allowed, enforce
-from rarecast._history.checks import short_findings, unreadable_findings
-from rarecast._history.index import HistoryIndex
-from rarecast._history.related.joins import RowsByKey
 from rarecast._history.related.matching import NEARLY_ALL
-from rarecast._history.related.scoring import RelatedIndex
-from rarecast._history.rows import TIME, as_read
 from rarecast._history.statistics import Values
 from rarecast._model.model import FrozenModel
-from rarecast._policies.places import PARTIAL
-from rarecast._roles.columns import times_of
-from rarecast._scoring.checks import MIN_LOST_ROWS, lost_columns
-from rarecast._scoring.fast_path import encode_cells
-from rarecast._scoring.hours import may_lack_hour
-from rarecast._scoring.job import Job
-from rarecast._scoring.records import (
+from rarecast._online.memory import Memory
+from rarecast._online.records import (
     RawRecord,
     RecordReader,
     Records,
     RecordWarning,
     with_joined_cells,
 )
+from rarecast._policies.order import NO_PERIOD
+from rarecast._policies.places import PARTIAL
+from rarecast._policies.queue import Queue
+from rarecast._scoring.checks import MIN_LOST_ROWS, lost_columns
+from rarecast._scoring.fast_path import encode_cells
+from rarecast._scoring.hours import may_lack_hour
+from rarecast._scoring.job import Job
 from rarecast._scoring.scorer import RowRange
+from rarecast._store.format import Entry
 from rarecast._tables.names import ColumnNames, quoted
 from rarecast._tables.table import Table, open_table
 from rarecast._thresholds.formulas import MAX_MAGNITUDE
 
 _FEW_RECORDS = 16
-_IGNORED = RecordWarning("option-ignored")
 _PARTIAL = RecordWarning(PARTIAL)
 
 
@@ -71,27 +66,15 @@ class Prediction(Struct):
     warnings: list[RecordWarning]
     rank: int | UnsetType | None = UNSET  # where rows compete
     action: str | UnsetType | None = UNSET  # under named actions; None where the prediction is
+    id: str | int | UnsetType = UNSET  # with a store
+    audited: bool | UnsetType = UNSET  # with an audit: whether it lifted this record's block
 
 
 class OnlineScorer:
-    """Scores records as `predict_table` does. Threads may share it, and it pickles.
+    """Scores records as `predict_table` does. Threads may share it, unless it has history."""
 
-    A model with entities has an ``index``, which is empty unless it ``has_history`` of its own.
-    ``lookups`` are its related tables with no time, and ``related`` those with one.
-    """
-
-    def __init__(
-        self,
-        model: FrozenModel,
-        index: HistoryIndex | None,
-        has_history: bool,
-        allow: Allowed,
-        lookups: Sequence[RowsByKey] = (),
-        related: Sequence[RelatedIndex] = (),
-    ) -> None:
-        self.model, self.lookups, self._related = model, lookups, related
-        self.needs_history = index is not None and bool(index.spec.features) and not has_history
-        self._index = index
+    def __init__(self, model: FrozenModel, memory: Memory, allow: Allowed) -> None:
+        self.model, self.memory, self.lookups = model, memory, memory.lookups
         tables = model.history.kept_tables if model.history else ()
         self._usual_keys = [
             t.on.name for t in tables if t.usual and t.usual.keyless_share <= 1 - NEARLY_ALL
@@ -101,13 +84,13 @@ class OnlineScorer:
         self._allow, self._batch_job = allow, Job.deciding(model, table)
         self._adverse_job = self._batch_job.adverse(table)
         self.reader = _record_reader(model, self._batch_job)
-        self.history_reader = _history_reader(model)
+        self.history_reader = memory.history_reader
         self._cost_names = _quick_cost_names(model, self._batch_job)
 
     def as_sent(self, reader: RecordReader) -> RecordReader:
         """Describe the columns that a caller sends: keys, in place of the columns joined."""
-        joined = {name for lookup in self.lookups for name in lookup.cells.columns}
-        keys = [lookup.join.on for lookup in self.lookups]
+        joins = [join for join in self.model.joins if join.name in self.model.joined_columns]
+        joined, keys = {name for join in joins for name in join.names}, [join.on for join in joins]
         added = [key for key in keys if all(key.name != column.name for column in reader.columns)]
         columns = [column for column in (*reader.columns, *added) if column.name not in joined]
         optional = [key.name for key in added if reader is self.history_reader]
@@ -119,10 +102,9 @@ class OnlineScorer:
         scorer._allow = self._allow | {code}
         return scorer
 
-    def is_quick(self, records: int, reasons: int, history: int) -> bool:
+    def is_quick(self, records: int, reasons: int) -> bool:
         """Say whether a request of these sizes is scored without building a frame, and at once."""
-        most = _FEW_RECORDS if self._index is None else 0 if history else 1
-        return records <= most and not reasons and self._cost_names is not None
+        return records <= _FEW_RECORDS and not reasons and self._cost_names is not None
 
     def score(
         self,
@@ -131,26 +113,30 @@ class OnlineScorer:
         history: Sequence[RawRecord] | None,
         adverse: bool = False,
     ) -> list[Prediction]:
+        """Read records, and return their `predictions`."""
+        return self.predictions(self.read(raw_records), reasons, history, adverse)
+
+    def read(self, raw_records: Sequence[RawRecord]) -> Records:
+        """Read records, with the cells that they get from related tables with no time."""
+        if not self.lookups:
+            return self.reader.read(raw_records, self._allow)
+        joined, warnings = with_joined_cells("records", raw_records, self.lookups, self._allow)
+        return replace(self.reader.read(joined, self._allow), of_joins=warnings)
+
+    def predictions(
+        self,
+        records: Records,
+        reasons: int,
+        history: Sequence[RawRecord] | None,
+        adverse: bool = False,
+    ) -> list[Prediction]:
         """Return each record's prediction, in order."""
-        if history is None and self.needs_history:
-            raise DataError(
-                'The request has no "history". This model needs the earlier rows of its entities: '
-                'send them as "history", or start the service with --history.'
-            )
-        if not raw_records:
+        if not records.cells:
             return []
-        join_warnings: Sequence[list[RecordWarning]] = ()
-        if self.lookups:
-            join = partial(with_joined_cells, lookups=self.lookups, allow=self._allow)
-            raw_records, join_warnings = join("records", raw_records)
-            history = history and join("history", history)[0]
-        records = self.reader.read(raw_records, self._allow)
-        features, is_short, request_warnings = self._history_features(records, history)
-        if self._related:
-            features, is_short = self._with_related_features(records, features, is_short)
+        features, is_short, request_warnings = self.memory.features(records, history, self._allow)
         issues = InputIssues(len(records.cells))
         warnings = list(map(partial(self._warnings, issues), records.cells, records.unreadable))
-        self._warn_of_keys(records, join_warnings, warnings)
+        self._warn_of_keys(records, warnings)
         for of_record in compress(warnings, is_short):
             of_record.append(RecordWarning(HISTORY_SHORT.code))
         faults = []
@@ -177,18 +163,49 @@ class OnlineScorer:
             prediction.warnings = [*cell_warnings, *fault_warnings, *request_warnings]
         return predictions
 
-    def _warn_of_keys(
-        self,
-        records: Records,
-        of_joins: Sequence[list[RecordWarning]],
-        warnings: Sequence[list[RecordWarning]],
-    ) -> None:
+    def entries(self, records: Records, predictions: Sequence[Prediction]) -> list[Entry | None]:
+        """Return each record's entry for the model's queue; None where it cannot compete."""
+        if not (self.model.decision.competes and predictions):
+            return [None] * len(predictions)
+        frame, probability = (
+            records.batch().frame,
+            np.array([p.probability for p in predictions], float),
+        )
+        assert self._batch_job.policy is not None
+        policy = self._batch_job.policy.for_records(frame, self.model.name_columns)
+        entered = policy.decide(self.model.decision, frame, probability, np.isnan(probability))
+        assert entered.contenders is not None
+        rows = entered.contenders.candidates[["period", "entity", "priority"]].tolist()
+        return [None if row[0] == NO_PERIOD else Entry(*row) for row in rows]
+
+    def queue_of(self, period: str | None) -> tuple[int, int]:
+        """Return the key of the period that holds a value, and the number of its places."""
+        policy, rule = self._batch_job.policy, self.model.decision.rule
+        if not isinstance(policy, Queue):
+            raise DataError(f"The model's rule, {rule}, is no queue. Retune it to one with top=.")
+        if (column := policy.period) is None:
+            if period is not None:
+                raise DataError(f"The queue {rule} has no periods. Leave out period.")
+            return 0, policy.size
+        # A period is named on the local clock, so its time needs no zone.
+        allow = self._allow | {"time-zone-changed"}
+        read = RecordReader("period", [column], ()).read([{column.name: period}], allow)
+        if read.cells[0][column.name] is None:
+            raise DataError(
+                f"The queue {rule} needs ?period=, with a value of {quoted(column.name)} that "
+                "lies in the period."
+            )
+        frame = read.batch().frame
+        named = replace(policy, entity=None).for_records(frame, self.model.name_columns)
+        return int(cast(Queue, named).period_keys(frame)[0]), policy.size
+
+    def _warn_of_keys(self, records: Records, warnings: Sequence[list[RecordWarning]]) -> None:
         """Add the warnings of keys that unusually have no row in a related table, or are empty."""
         for row, cells in enumerate(records.cells if self.lookups or self._usual_keys else ()):
             empty = (
                 RecordWarning(FEW_KEYS_EMPTY.code, k) for k in self._usual_keys if cells[k] is None
             )
-            added = [*(of_joins[row] if of_joins else ()), *empty]
+            added = [*(records.of_joins[row] if records.of_joins else ()), *empty]
             warnings[row][:] = dict.fromkeys([*warnings[row], *added])
 
     def _cost_cells(self, records: Records) -> Floats | None:
@@ -208,71 +225,6 @@ class OnlineScorer:
         lacks_time = time and any(_is_unknown_time(cells[time.name]) for cells in records.cells)
         is_odd = may_lack_hour(self.model, inputs) or self.model.ranges.no_readings(inputs)
         return any(records.unreadable) or any(is_empty) or bool(lacks_time or is_odd)
-
-    def _history_features(
-        self, records: Records, history: Sequence[RawRecord] | None
-    ) -> tuple[Values, Bools, list[RecordWarning]]:
-        """Return the features, the records that the history is short for, and warnings for all.
-
-        Raise DataError if the history is short for every record.
-        """
-        is_short, allow = np.zeros(len(records.cells), np.bool_), self._allow
-        if self._index is None or self.history_reader is None:
-            ignored = [_IGNORED] if history else []
-            return np.empty((0, len(records.cells)), np.float32), is_short, ignored
-        spec = self._index.spec
-        earlier = self.history_reader.read(history or (), allow)
-        for read in (records, earlier):
-            self._check_labels(read, spec.target.name)
-        features = None
-        if len(records.cells) == 1 and not history:
-            features, is_short[0] = self._index.features_of_row(records.cells[0])
-        if features is None or (is_short[0] and HISTORY_SHORT.code not in allow):
-            may_be_sparse = {c.name for c in (*spec.label_columns, *spec.of_earlier_rows)}
-            # A column that a row lacks would count as missing, so the row would no longer match its
-            # copy in the history.
-            batch, earlier_batch = (
-                read.batch(without=read.incomplete() - may_be_sparse) for read in (records, earlier)
-            )
-            sent = earlier_batch if history else None
-            features, shortfalls = self._index.features(batch, sent, allow)
-            affected = np.concatenate([[], *(shortfall.times for shortfall in shortfalls)])
-            is_short = np.isin(times_of(batch, spec.time), affected)
-            if is_short.all():
-                enforce(short_findings(shortfalls), allow)
-        warnings = []
-        if history:
-            times = pl.Series(times_of(earlier_batch, spec.time), nan_to_null=True)
-            findings = unreadable_findings(spec, times, Counter(chain(*earlier.unreadable)))
-            warnings = [RecordWarning(finding.code) for finding in enforce(findings, allow)]
-        return features, is_short, warnings
-
-    def _with_related_features(
-        self, records: Records, features: Values, is_short: Bools
-    ) -> tuple[Values, Bools]:
-        """Add the features of the related tables, and the records whose past those lack.
-
-        Raise DataError if they lack it for every record.
-        """
-        spec = self.model.history
-        assert spec is not None
-        rows = [as_read(cells, spec.time, spec.keys, {}) for cells in records.cells]
-        for index in self._related:
-            refusals = [index.lack_at(row[TIME]) for row in rows]
-            if all(refusals):
-                enforce(filter(None, refusals[:1]), self._allow)
-            is_short = is_short | [refusal is not None for refusal in refusals]
-        return np.vstack([features, *(index.features(rows) for index in self._related)]), is_short
-
-    def _check_labels(self, records: Records, name: str) -> None:
-        classes = self.model.classes
-        for row, cells in enumerate(records.cells):
-            if (label := cells.get(name)) is not None and classes.is_event(label) is None:
-                raise DataError(
-                    f"{records.locate(row)}, column {quoted(name)}: found {quoted(label)}, but the "
-                    f"labels are {quoted(classes.negative)} and {quoted(classes.positive)}. "
-                    "Fix the value, or send null if it is not known yet."
-                )
 
     def _matrix(self, records: Records, features: Values, issues: InputIssues) -> Floats:
         rows = [
@@ -376,26 +328,10 @@ def _quick_cost_names(model: FrozenModel, job: Job) -> list[str] | None:
 
 
 def _record_reader(model: FrozenModel, job: Job) -> RecordReader:
-    """Return the reader of the model's columns, its rule's, and any labels that history uses."""
+    """Return the reader of the model's columns, and of its rule's."""
     history_features = model.schema.columns[model.own_inputs :]
     job_columns = [column for column in job.columns if column not in history_features]
-    labels = _label_columns(model)
-    columns = [*model.columns, *job_columns, *labels]
-    return RecordReader("records", columns, {column.name for column in labels})
-
-
-def _history_reader(model: FrozenModel) -> RecordReader | None:
-    """Return the reader of earlier rows, which need only the columns that history features use."""
-    if model.history is None:
-        return None
-    required = {column.name for column in (model.history.time, *model.history.own_sources)}
-    columns = [*model.columns, *model.history.sources]
-    optional = {column.name for column in columns} - required
-    return RecordReader("history", [*columns, *_label_columns(model)], optional)
-
-
-def _label_columns(model: FrozenModel) -> list[Column]:
-    return model.history.label_columns if model.history else []
+    return RecordReader("records", [*model.columns, *job_columns], ())
 
 
 def _empty_table(model: FrozenModel) -> Table:

@@ -1,0 +1,1 @@
+"""Scoring records as they arrive, and keeping them, their answers and their labels in a store."""

@@ -1,0 +1,231 @@
+"""Scoring a request's records once: each is stored with its answer, and a retry gets that again."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+import msgspec
+from msgspec import UNSET, structs
+
+from rarecast._core.errors import DataError
+from rarecast._findings.history import HISTORY_SHORT
+from rarecast._online.deployment import FLAGGED
+from rarecast._online.ledger import Done, Ledger
+from rarecast._online.records import RawRecord, Records
+from rarecast._online.rows import differing, relabelled
+from rarecast._online.scorer import Prediction
+from rarecast._store.format import RECORDS, Answer, Row, Score
+from rarecast._tables.names import quoted
+
+_OF_DETAILS = ("reasons", "warnings", "rank")
+
+
+class IdTakenError(DataError):
+    """A row has the id of another."""
+
+
+class Asked(NamedTuple):
+    """What a client asks for."""
+
+    records: Sequence[RawRecord]
+    reasons: int = 0
+    adverse: bool = False
+    history: Sequence[RawRecord] | None = None
+
+
+class Answered(NamedTuple):
+    """A prediction for each record, the model that made them, and those that are no retry."""
+
+    model: str
+    predictions: list[Prediction]
+    fresh: list[Prediction]
+
+
+def predict(asked: Asked, ledger: Ledger) -> Done:
+    """Answer a request.
+
+    A record that gets no probability is stored too, as it is history for later ones. It has no
+    answer yet, so it is scored if it is sent again.
+    """
+    records = ledger.scorers[0].read(asked.records)
+    sent = _rows_of(asked.records, records, ledger)
+    known = known_rows(sent, ledger)
+    firsts = {row.id: index for index, row in reversed(list(enumerate(sent)))}
+    for index, row in enumerate(sent):
+        old = known.get(row.id)
+        if (first := old if old and old.answer else sent[firsts[row.id]]) is not row:
+            _check_same(first, row, records.locate(index), ledger)
+    new = sorted(i for id_, i in firsts.items() if not (id_ in known and known[id_].answer))
+    replaced = [known[sent[index].id] for index in new if sent[index].id in known]
+    rows = [_merged(sent[index], known.get(sent[index].id), ledger) for index in new]
+    if len(new) < len(sent):
+        asked = asked._replace(records=[asked.records[index] for index in new])
+        records = records.take(new)
+    try:
+        with _without(replaced, ledger):
+            rows, fresh = _scored(asked, records, rows, ledger)
+    except DataError as error:
+        if error.code != HISTORY_SHORT.code:
+            raise
+        return Done(error, rows, replaced)  # or the history could never become whole
+    given = {row.id: prediction for row, prediction in zip(rows, fresh, strict=True)}
+    models = {known[row.id].answer.score.model for row in sent if row.id not in given}  # type: ignore[union-attr]
+    predictions = [
+        _shown(given.get(row.id) or _given_before(known[row.id], ledger), row, ledger)
+        for row in sent
+    ]
+    digest = models.pop() if len(models) == 1 and not fresh else ledger.deployment.served.digest
+    return Done(Answered(digest, predictions, fresh), rows, replaced)
+
+
+def _rows_of(raw: Sequence[RawRecord], records: Records, ledger: Ledger) -> list[Row]:
+    maker, roles = ledger.maker, ledger.deployment.served.artifact.roles
+    cells = [maker.cells(RECORDS, *pair) for pair in zip(raw, records.cells, strict=True)]
+    places = [records.locate(index) for index in range(len(raw))]
+    ids = (
+        list(map(maker.own_id, raw, places))
+        if maker.layout.id
+        else maker.ids(cells, maker.time_name)
+    )
+    is_timed = bool(roles and roles.labels.time)
+    return [
+        Row(RECORDS, id_, own, maker.outcome(record, own, place, is_timed=is_timed))
+        for id_, own, record, place in zip(ids, cells, raw, places, strict=True)
+    ]
+
+
+def known_rows(sent: Sequence[Row], ledger: Ledger) -> dict[str | None, Row]:
+    """Find the rows that the store has already: by their ids, or else as rows of a file."""
+    known = ledger.store.by_id(sent[0].source, {str(row.id) for row in sent}) if sent else {}
+    for row in (row for row in sent if row.id not in known):
+        if copy := _filed_copy(row, ledger, known.values()):
+            known[row.id] = copy
+    return known
+
+
+def _filed_copy(row: Row, ledger: Ledger, taken: Iterable[Row]) -> Row | None:
+    """Return a row that came from a file with no id, and is this one."""
+    maker = ledger.maker
+    if not (numbers := ledger.scorers[0].memory.possible_copies(row, maker.layout)):
+        return None
+    table = maker.tables[row.source]
+    names = maker.names(row.source, [column for column in table.read if column != table.time])
+    unclaimed = ledger.store.by_number(set(numbers) - {other.number for other in taken})
+    copies = (old for old in unclaimed if old.id is None)
+    return next((old for old in copies if not differing(old.cells, row.cells, names)), None)
+
+
+def _check_same(first: Row, row: Row, place: str, ledger: Ledger) -> None:
+    names = ledger.maker.names(RECORDS, ledger.maker.tables[RECORDS].read)
+    if name := differing(first.cells, row.cells, names):
+        raise IdTakenError(
+            f"{place} has the id of an earlier record, but another {quoted(name)}. Send a retry "
+            "unchanged, and give each record an id of its own."
+        )
+
+
+def _merged(row: Row, old: Row | None, ledger: Ledger) -> Row:
+    """Return the row to store. It takes the place of an earlier copy that has no answer."""
+    roles = ledger.deployment.served.artifact.roles
+    cells = ledger.maker.with_defaults(
+        old.cells | row.cells if old else row.cells, roles.weight if roles else None
+    )
+    if old is None:
+        return structs.replace(row, cells=cells)
+    sent, outcome = row.outcome, old.outcome
+    if sent.event is not None:
+        outcome = relabelled(old, sent.event, sent.label_time, is_dated=sent.label_time is not None)
+    return structs.replace(
+        old, id=row.id, cells=cells, outcome=structs.replace(outcome, served=True)
+    )
+
+
+@contextmanager
+def _without(copies: Sequence[Row], ledger: Ledger) -> Iterator[None]:
+    """Hide the records' own stored copies, which may have earlier times."""
+    for row in copies:
+        ledger.forget(row.number, row)
+    try:
+        yield
+    finally:
+        for row in copies:
+            ledger.put(row.number, row)
+
+
+def _scored(
+    asked: Asked, records: Records, rows: Sequence[Row], ledger: Ledger
+) -> tuple[list[Row], list[Prediction]]:
+    """Score the records, carry out any blocks, and return the rows with their answers."""
+    deployment, scorer = ledger.deployment, ledger.scorers[0]
+    records = replace(records, outcomes=[row.outcome for row in rows])
+    predictions = scorer.predictions(records, asked.reasons, asked.history, asked.adverse)
+    entries, shadows = scorer.entries(records, predictions), _shadow_scores(asked, records, ledger)
+    answered = []
+    for row, prediction, entry, shadow in zip(rows, predictions, entries, shadows, strict=True):
+        if prediction.probability is not None:
+            outcome = structs.replace(row.outcome, logged=prediction.probability)
+            if _action(prediction, ledger) in deployment.blocks:
+                is_audited = ledger.maker.draw(str(row.id)) < (deployment.audit or 0.0)
+                outcome = structs.replace(outcome, blocked=not is_audited, audited=is_audited)
+                if is_audited:
+                    _let_through(prediction, ledger)
+            details = {name: getattr(prediction, name) for name in _OF_DETAILS}
+            details = {name: value for name, value in details.items() if value not in ([], UNSET)}
+            answer = Answer(_score(deployment.served.digest, prediction), details, shadow)
+            row = structs.replace(row, outcome=outcome, answer=answer, entry=entry)
+        if deployment.audit is not None:
+            prediction.audited = row.outcome.audited
+        answered.append(row)
+    return answered, predictions
+
+
+def _action(prediction: Prediction, ledger: Ledger) -> object:
+    if prediction.action is not UNSET:
+        return prediction.action
+    return FLAGGED if prediction.prediction == ledger.deployment.model.classes.positive else None
+
+
+def _let_through(prediction: Prediction, ledger: Ledger) -> None:
+    model = ledger.deployment.model
+    prediction.prediction = model.classes.negative
+    prediction.action = next(iter(model.decision.parsed.actions), UNSET)
+
+
+def _score(model: str, prediction: Prediction) -> Score:
+    action = None if prediction.action is UNSET else prediction.action
+    return Score(model, prediction.probability, prediction.prediction, action)
+
+
+def _shadow_scores(asked: Asked, records: Records, ledger: Ledger) -> Sequence[Score | None]:
+    """Score the records with any challenger. What it cannot score costs the caller nothing."""
+    if (shadow := ledger.deployment.shadow) is None:
+        return [None] * len(records.cells)
+    scorer = ledger.scorers[1]
+    try:
+        own = replace(scorer.read(asked.records), outcomes=records.outcomes)
+        return [_score(shadow.digest, p) for p in scorer.predictions(own, 0, asked.history)]
+    except DataError:
+        return [Score(shadow.digest)] * len(records.cells)
+
+
+def _given_before(row: Row, ledger: Ledger) -> Prediction:
+    assert row.answer is not None
+    score, deployment = row.answer.score, ledger.deployment
+    fields: dict[str, object] = {"probability": score.probability, "prediction": score.prediction}
+    fields |= {"reasons": [], "warnings": []} | row.answer.details
+    if score.action is not None or deployment.model.decision.parsed.actions:
+        fields["action"] = score.action
+    if deployment.audit is not None or row.outcome.audited:
+        fields["audited"] = row.outcome.audited
+    return msgspec.convert(fields, Prediction)
+
+
+def _shown(prediction: Prediction, row: Row, ledger: Ledger) -> Prediction:
+    return structs.replace(prediction, id=shown_id(row, ledger))
+
+
+def shown_id(row: Row, ledger: Ledger) -> str | int:
+    """Return a record's id as a number if it was sent as one, and else as text."""
+    name = ledger.maker.id_name
+    return int(str(row.id)) if name and type(row.cells.get(name)) in (int, float) else str(row.id)

@@ -1,0 +1,1 @@
+"""The service's store of records, decisions, labels and related rows, in SQLite or PostgreSQL."""
