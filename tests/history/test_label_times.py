@@ -11,8 +11,9 @@ from rarecast import scan_table
 from rarecast._core.column import Column, LabelColumns
 from rarecast._core.label import Classes
 from rarecast._core.runner import Threads, silent
-from rarecast._history.index import HistoryIndex
+from rarecast._history.live.entities import EntityIndex
 from rarecast._history.scoring import extend_for_scoring
+from tests.history.test_index import NUMBER, numbered, one_by_one
 from tests.history.test_statistics import INPUTS, SCHEMA, spec_of, tables, windows
 
 LABELS = LabelColumns(Column("came", "number"), blocked=Column("blocked", "category"))
@@ -62,9 +63,9 @@ def by_definition(row, rows, window):
 def test_an_event_counts_from_its_report(rows, window):
     expected = [by_definition(row, rows, window) for row in rows]
     np.testing.assert_allclose(computed(rows, window), expected, rtol=1e-6)
-    index = HistoryIndex(spec(window), INPUTS, Classes(0, 1), as_table(rows), Threads())
-    one_by_one = np.hstack([index.features_of_row(row)[0] for row in rows])
-    np.testing.assert_array_equal(one_by_one.T, computed(rows, window))
+    stored = numbered(rows, SCHEMA | {"came": float, "blocked": bool})
+    index = EntityIndex(spec(window), INPUTS, Classes(0, 1), stored, NUMBER)
+    np.testing.assert_array_equal(one_by_one(index, rows), computed(rows, window))
 
 
 @settings(max_examples=15)

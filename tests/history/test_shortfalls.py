@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 import pytest
 from msgspec import structs
+from rarecast._scoring.records import RecordWarning
 
 import rarecast
-from rarecast import DataError, scan_table
+from rarecast import DataError
 from rarecast._core.column import Column
 from rarecast._core.time.duration import DAY
 from rarecast._history.coverage import Coverage
@@ -18,9 +19,7 @@ from rarecast._history.shortfalls import shortfalls
 from rarecast._history.spec import HistorySpec
 from rarecast._history.statistics import HistoryFeature
 from rarecast._model.artifact import Artifact
-from rarecast._scoring.records import RecordWarning
 from rarecast._storage.validation import validate
-from rarecast._workflows.serve import online_scorer
 from tests.seams import scorer_of
 from tests.synthetic import codes
 
@@ -205,10 +204,11 @@ def test_a_model_that_stores_no_description_of_its_training_still_judges(model, 
     spec = model._model.history
     bare = HistorySpec(*structs.astuple(spec)[: spec.__struct_fields__.index("start")])
     old, records = structs.replace(model._model, history=bare), as_records(later[:30])
-    scorer, _ = online_scorer(old, scan_table(earlier))
+    old = type(model)(structs.replace(model._artifact, model=old))
+    scorer = scorer_of(old, earlier)
     expected = model.predict_proba(later[:30], history=earlier)[:, 1]
     assert [each.probability for each in scorer.score(records, 0, None)] == expected.tolist()
-    scorer, _ = online_scorer(old, scan_table(labelled_if(False)(earlier)))
+    scorer = scorer_of(old, labelled_if(False)(earlier))
     refusal_of(scorer.score, records, 0, None)
 
 

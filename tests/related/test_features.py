@@ -14,11 +14,12 @@ from rarecast import scan_table
 from rarecast._core.column import Column
 from rarecast._core.label import Classes
 from rarecast._core.runner import Threads, silent
-from rarecast._history.related.scoring import RelatedIndex
+from rarecast._history.live.related import RelatedIndex
 from rarecast._history.rows import as_read
 from rarecast._history.scoring import extend_for_scoring
 from rarecast._history.spec import HistorySpec, RelatedSpec, UsualRows
 from rarecast._history.statistics import HistoryFeature
+from tests.history.test_index import NUMBER, numbered
 from tests.history.test_statistics import AMOUNT, CARD, SCHEMA, SHOP, TIME, tables, windows
 from tests.seams import set_limits
 
@@ -87,11 +88,13 @@ def by_definition(row, others, window):
 def test_a_table_and_a_record_get_the_defined_values(rows, others, window):
     found = computed(rows, others, window)
     np.testing.assert_allclose(found, [by_definition(r, others, window) for r in rows], rtol=1e-6)
-    spec, table = spec_of(window), as_table(rows).with_related({"t": as_table(others)})
-    index = RelatedIndex(spec, spec.related[0], table, Threads())
+    spec, half = spec_of(window), len(others) // 2
+    stored = numbered(others[:half])
+    index = RelatedIndex(spec, spec.related[0], stored.with_related({"t": stored}), NUMBER)
+    for number, row in enumerate(others[half:], half + 1):
+        index.rows.put(number, index.row(row))
     records = [as_read(row, TIME, [CARD], {}) for row in rows]
-    np.testing.assert_array_equal(index.features(records).T, found)
-    np.testing.assert_array_equal(np.hstack([index.features([r]) for r in records]).T, found)
+    np.testing.assert_array_equal([index.features_of_row(row) for row in records], found)
 
 
 @settings(max_examples=20)

@@ -27,7 +27,9 @@ class Service:
         model.save(self.path)
         tables = {name: scan_table(data) for name, data in (related or {}).items()}
         settings = {k: str(v) if isinstance(v, Path) else v for k, v in settings.items()}
-        given = Settings(str(self.path), allow=frozenset(allow), open_related=tables.copy, **settings)
+        given = Settings(
+            str(self.path), allow=frozenset(allow), open_related=tables.copy, **settings
+        )
         table = None if history is None else scan_table(history)
         self.settings, deployment, self.findings = start(given, table)
         self.running, self.store = Running.of(deployment), self.settings.store

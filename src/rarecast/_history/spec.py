@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import isnan
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ class FeatureGroup:
     time: Column
     delay: Duration
 
-    @property
+    @cached_property
     def key(self) -> Column:
         """The column of the rows to score that says whose past they see."""
         return self.features[0].entity

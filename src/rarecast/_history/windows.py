@@ -6,12 +6,12 @@ depend on the order of the rows, or on any row outside its window.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cached_property, wraps
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
@@ -26,7 +26,7 @@ RESOLUTION, LARGEST = 2.0**-40, 2.0**57
 _ABSENT = -1
 
 
-def remembered(method: F) -> F:
+def _remembered(method: F) -> F:
     """Cache a method's results on its object, which stays picklable."""
 
     @wraps(method)
@@ -121,7 +121,7 @@ class _KeyedTimes:
         return np.where(end > start, self.places[end - 1].imag, np.nan)
 
 
-class Span(NamedTuple):
+class Span(Struct, frozen=True, eq=False, gc=False):
     """Consecutive rows of a timeline, without the row at ``end``."""
 
     timeline: Timeline
@@ -168,6 +168,8 @@ class _TableNumbers:
 
 def in_fixed_point(numbers: PerRow) -> PerRow:
     """Round numbers to the resolution of the sums. One that is too large becomes missing."""
+    if type(numbers) is float:
+        return round(numbers / RESOLUTION) * RESOLUTION if abs(numbers) < LARGEST else np.nan
     usable = np.where(abs(numbers) < LARGEST, numbers, np.nan)
     return np.rint(usable / RESOLUTION) * RESOLUTION
 
@@ -188,17 +190,17 @@ class SortedRows:
     def _where(self, is_wanted: PerRow) -> _KeyedTimes:
         return _KeyedTimes(self.all.places[:-1][is_wanted])
 
-    @remembered
+    @_remembered
     def numbers(self, column: Column) -> _TableNumbers:
         """Return a column of numbers."""
         return _TableNumbers(self._rows[key_of(column)])
 
-    @remembered
+    @_remembered
     def with_value(self, column: Column) -> _KeyedTimes:
         """Return the rows in which a number is not missing."""
         return self._where(~np.isnan(self.numbers(column).values))
 
-    @remembered
+    @_remembered
     def with_level(self, column: Column, level: str) -> _KeyedTimes:
         """Return the rows that have one level of a category, or in which a flag is set."""
         return self._where(has_level(self._rows, column, level).to_numpy())
@@ -208,7 +210,7 @@ class SortedRows:
         levels, timeline = self._by_level(column)
         return timeline, _paired(owner, levels.of(cell), levels)
 
-    @remembered
+    @_remembered
     def _by_level(self, column: Column) -> tuple[_Ranks, _KeyedTimes]:
         """Return a category's levels, and a timeline whose owners are pairs of key and level."""
         cells, places = self._rows[key_of(column)].fill_null(0), self.all.places[:-1]
@@ -244,12 +246,16 @@ class Past:
     ) -> None:
         self.rows, self.cells, self.now = rows, cells, cells[TIME]
         self.owner, self._delay, self._unit = rows.owner_of(cells[rows.key]), delay, unit
-        self._results: dict[object, Any] = {}
+        self._starts: dict[tuple[Timeline, float], PerRow] = {}
+        self._known_ends: dict[Timeline, PerRow] = {}
 
-    @remembered
     def start(self, timeline: Timeline, length: float) -> PerRow:
         """Return the index of the first row that is no older than this."""
-        return timeline.first_at(self.owner, self.now - length)
+        if (index := self._starts.get((timeline, length))) is None:
+            index = self._starts[timeline, length] = timeline.first_at(
+                self.owner, self.now - length
+            )
+        return index
 
     def since(self, time: PerRow) -> PerRow:
         """Return how long ago a time was."""
@@ -258,18 +264,22 @@ class Past:
     @cached_property
     def known_until(self) -> PerRow:
         """The last time whose labels are old enough."""
+        if not self._delay.length:
+            return self.now
         times: Floats = self._delay.before(np.atleast_1d(self.now))
         return times.reshape(np.shape(self.now))[()]
 
-    @remembered
     def known_end(self, timeline: Timeline) -> PerRow:
         """Return the index after the last label that is old enough, and strictly earlier."""
-        before = np.minimum(np.nextafter(self.known_until, np.inf), self.now)
-        return timeline.first_at(self.owner, before)
+        if self.known_until is self.now:
+            return self.start(timeline, 0)
+        if timeline not in self._known_ends:
+            before = np.minimum(np.nextafter(self.known_until, np.inf), self.now)
+            self._known_ends[timeline] = timeline.first_at(self.owner, before)
+        return self._known_ends[timeline]
 
 
-@dataclass(slots=True)
-class Window:
+class Window(Struct, gc=False):
     """The latest stretch of a past, with the column and the level that a statistic is about."""
 
     past: Past

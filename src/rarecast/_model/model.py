@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from rarecast._calibration.calibration_map import CalibrationMap
-from rarecast._core.arrays import Bools, Floats
+from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import STRING_KINDS, Column
 from rarecast._core.label import Classes
 from rarecast._core.text import text_key
@@ -27,6 +27,7 @@ from rarecast._model.trees.arrays import CATEGORY
 from rarecast._model.trees.component import Trees
 from rarecast._thresholds.decisions import Decision
 
+_FEW_ROWS = 16
 _MOSTLY_WORDLESS = 0.8  # the share of texts that have no word with a weight
 
 
@@ -201,6 +202,14 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
                 medians[index] = bins.median(self.reference.columns[-1].shares(index))
         return medians
 
+    @cached_property
+    def _shares(self) -> tuple[Ints, Ints, Floats]:
+        """Each input that a derived feature comes from, that feature, and the input's share."""
+        derived = list(enumerate(self.features))[len(self.schema.inputs) :]
+        rows = [(j, index, share) for index, f in derived for j, share in f.sources.items()]
+        sources, indexes, shares = np.array(rows, np.float64).reshape(-1, 3).T
+        return sources.astype(np.int64), indexes.astype(np.int64), shares
+
     def rounded(self, array: NDArray[Any]) -> NDArray[Any]:
         """Return an array of rows to score, with its integers rounded if training's were."""
         is_rounded = self.rounds_integers and array.dtype.kind in "iu"
@@ -228,6 +237,10 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         base, effects = self.log_odds.contributions(inputs, exact=exact, scores=scores)
         width = inputs.shape[1]
         # Not a matrix product, whose rounding would depend on the number of rows.
+        if len(inputs) <= _FEW_ROWS and not exact:  # the same sums as below, in one call
+            sources, indexes, fixed = self._shares
+            np.add.at(effects.T, sources, fixed[:, None] * effects.T[indexes])
+            return base, effects[:, :width]
         for index, derived in enumerate(self.derived, width):
             shares: Iterable[tuple[int, Floats | float]] = self.features[index].sources.items()
             operands = list(derived.operands)

@@ -87,7 +87,7 @@ def add_events(source: str, sent: Sequence[RawRecord], ledger: Ledger) -> Done:
         keys = (identifier(read[table.key.name], table.key) for read in records.cells)
         ids = [id_text(key, records.locate(index)) for index, key in enumerate(keys)]
     rows = [Row(source, id_, own) for id_, own in zip(ids, cells, strict=True)]
-    stored = known_rows(rows, ledger)
+    stored = known_rows(rows, records, ledger)
     new: dict[str | None, Row] = {}
     for index, row in enumerate(rows):
         old = stored.get(row.id) or new.setdefault(row.id, row)

@@ -1,7 +1,7 @@
 """What a model remembers of a store: its entities' earlier rows, and its related tables."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, repeat
@@ -37,7 +37,7 @@ from rarecast._roles.columns import times_of
 from rarecast._roles.labels import label_arrivals
 from rarecast._scoring.inputs import joined_history
 from rarecast._store.cells import loaded_cell
-from rarecast._store.format import RECORDS, Layout, Outcome, Row
+from rarecast._store.format import RECORDS, Cells, Layout, Outcome, Row
 from rarecast._store.store import Store
 from rarecast._tables.formats.store import NUMBER, StoredRows
 from rarecast._tables.names import quoted
@@ -79,6 +79,8 @@ class Memory:
         self._model, self._spec, self._entities = model, model.history, entities
         self.lookups, self._related = lookups, {index.related.name: index for index in related}
         self.history_reader = _history_reader(model)
+        # The cells of the last records that were scored, as they are stored and as they were read.
+        self._just_read: dict[int, tuple[Cells, dict[str, Any]]] = {}
         self._keys = self._spec.keys if self._spec else []
         columns = {name: index.columns for name, index in self._related.items()}
         columns |= {lookup.join.name: lookup.join.their_columns for lookup in lookups}
@@ -128,18 +130,20 @@ class Memory:
             lookup, key = self._lookup(row)
             lookup.later.pop(key, None)
 
-    def possible_copies(self, row: Row, layout: Layout) -> list[int]:
-        """Return the numbers of the rows that were loaded and that may be this one."""
-        if row.source == RECORDS and self._entities:
-            return self._entities.possible_copies(self._record(row, layout))
-        index = self._related.get(row.source)
-        return index.possible_copies(index.row(self._read(row, layout))) if index else []
+    def possible_copies(self, source: str, cells: Mapping[str, Any]) -> list[int]:
+        """Return the numbers of the rows that were loaded, and may be one that has been read."""
+        if source == RECORDS:
+            return self._entities.possible_copies(cells) if self._entities else []
+        index = self._related.get(source)
+        return index.possible_copies(index.row(cells)) if index else []
 
     def _lookup(self, row: Row) -> tuple[RowsByKey, int]:
         lookup = next(lookup for lookup in self.lookups if lookup.join.name == row.source)
         return lookup, identifier_key(str(row.id), lookup.join.on)
 
-    def _read(self, row: Row, layout: Layout) -> dict[str, object]:
+    def _read(self, row: Row, layout: Layout) -> dict[str, Any]:
+        if just_read := self._just_read.get(id(row.cells)):
+            return just_read[1]
         records: Sequence[RawRecord] = [_values(row, layout)]
         if row.source == RECORDS and self.lookups:
             records = with_joined_cells("history", records, self.lookups, _ANY_ZONE)[0]
@@ -168,6 +172,9 @@ class Memory:
         Raise DataError if the history is short for every record.
         """
         count, warnings = len(records.cells), [_IGNORED] if history and not self._spec else []
+        if self._spec and not self._spec.of_earlier_rows:
+            pairs = zip(records.rows, records.cells, strict=False)
+            self._just_read = {id(row.cells): (row.cells, cells) for row, cells in pairs}
         values, is_short = np.empty((0, count), np.float32), np.zeros(count, np.bool_)
         if self._entities and (history or count >= _MANY_RECORDS):
             values, is_short, warnings = self._as_columns(self._entities, records, history, allow)
@@ -245,7 +252,8 @@ def read_label(label: object, classes: Classes, place: str) -> bool:
 
 
 def _with_outcomes(records: Records) -> Iterator[tuple[dict[str, object], Outcome]]:
-    return zip(records.cells, records.outcomes or repeat(Outcome(served=True)), strict=False)
+    outcomes = [row.outcome for row in records.rows] or repeat(Outcome(served=True))
+    return zip(records.cells, outcomes, strict=False)
 
 
 @contextmanager

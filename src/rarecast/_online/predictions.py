@@ -1,6 +1,6 @@
 """Scoring a request's records once: each is stored with its answer, and a retry gets that again."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
@@ -50,7 +50,7 @@ def predict(asked: Asked, ledger: Ledger) -> Done:
     """
     records = ledger.scorers[0].read(asked.records)
     sent = _rows_of(asked.records, records, ledger)
-    known = known_rows(sent, ledger)
+    known = known_rows(sent, records, ledger)
     firsts = {row.id: index for index, row in reversed(list(enumerate(sent)))}
     for index, row in enumerate(sent):
         old = known.get(row.id)
@@ -95,24 +95,24 @@ def _rows_of(raw: Sequence[RawRecord], records: Records, ledger: Ledger) -> list
     ]
 
 
-def known_rows(sent: Sequence[Row], ledger: Ledger) -> dict[str | None, Row]:
+def known_rows(sent: Sequence[Row], records: Records, ledger: Ledger) -> dict[str | None, Row]:
     """Find the rows that the store has already: by their ids, or else as rows of a file."""
     known = ledger.store.by_id(sent[0].source, {str(row.id) for row in sent}) if sent else {}
-    for row in (row for row in sent if row.id not in known):
-        if copy := _filed_copy(row, ledger, known.values()):
-            known[row.id] = copy
+    memory = ledger.scorers[0].memory
+    for row, cells in zip(sent, records.cells, strict=True):
+        if row.id not in known and (numbers := memory.possible_copies(row.source, cells)):
+            unclaimed = set(numbers) - {other.number for other in known.values()}
+            if copy := _filed_copy(row, unclaimed, ledger):
+                known[row.id] = copy
     return known
 
 
-def _filed_copy(row: Row, ledger: Ledger, taken: Iterable[Row]) -> Row | None:
+def _filed_copy(row: Row, numbers: set[int], ledger: Ledger) -> Row | None:
     """Return a row that came from a file with no id, and is this one."""
     maker = ledger.maker
-    if not (numbers := ledger.scorers[0].memory.possible_copies(row, maker.layout)):
-        return None
     table = maker.tables[row.source]
     names = maker.names(row.source, [column for column in table.read if column != table.time])
-    unclaimed = ledger.store.by_number(set(numbers) - {other.number for other in taken})
-    copies = (old for old in unclaimed if old.id is None)
+    copies = (old for old in ledger.store.by_number(numbers) if old.id is None)
     return next((old for old in copies if not differing(old.cells, row.cells, names)), None)
 
 
@@ -158,7 +158,7 @@ def _scored(
 ) -> tuple[list[Row], list[Prediction]]:
     """Score the records, carry out any blocks, and return the rows with their answers."""
     deployment, scorer = ledger.deployment, ledger.scorers[0]
-    records = replace(records, outcomes=[row.outcome for row in rows])
+    records = replace(records, rows=rows)
     predictions = scorer.predictions(records, asked.reasons, asked.history, asked.adverse)
     entries, shadows = scorer.entries(records, predictions), _shadow_scores(asked, records, ledger)
     answered = []
@@ -203,7 +203,7 @@ def _shadow_scores(asked: Asked, records: Records, ledger: Ledger) -> Sequence[S
         return [None] * len(records.cells)
     scorer = ledger.scorers[1]
     try:
-        own = replace(scorer.read(asked.records), outcomes=records.outcomes)
+        own = replace(scorer.read(asked.records), rows=records.rows)
         return [_score(shadow.digest, p) for p in scorer.predictions(own, 0, asked.history)]
     except DataError:
         return [Score(shadow.digest)] * len(records.cells)

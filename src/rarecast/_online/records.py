@@ -16,7 +16,7 @@ from rarecast._findings.refusals import Allowed, enforce
 from rarecast._history.related.joins import RowsByKey
 from rarecast._history.related.matching import NEARLY_ALL
 from rarecast._scoring.scorer import name_in
-from rarecast._store.format import Outcome
+from rarecast._store.format import Row
 from rarecast._tables.names import ColumnNames, quoted
 from rarecast._tables.parsing.cells import AmbiguousCellError, read_cell, typed_series
 from rarecast._tables.parsing.values import column_of
@@ -56,7 +56,7 @@ class Records:
     unreadable: list[list[str]] = field(default_factory=list)  # each record's unreadable columns
     sent: list[RawRecord] = field(default_factory=list)  # the values before they were read
     of_joins: Sequence[list[RecordWarning]] = ()  # each record's warnings, if any table was joined
-    outcomes: Sequence[Outcome] = ()  # what is known of their labels, if they are to be stored
+    rows: Sequence[Row] = ()  # as they are to be stored, if they are
     places: Sequence[int] = ()  # their positions in the request, if it had others too
 
     def locate(self, row: int) -> str:

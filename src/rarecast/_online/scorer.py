@@ -25,6 +25,7 @@ from rarecast._history.related.matching import NEARLY_ALL
 from rarecast._history.statistics import Values
 from rarecast._model.model import FrozenModel
 from rarecast._online.memory import Memory
+from rarecast._online.reasons import Reason, reasons_of
 from rarecast._online.records import (
     RawRecord,
     RecordReader,
@@ -47,14 +48,6 @@ from rarecast._thresholds.formulas import MAX_MAGNITUDE
 
 _FEW_RECORDS = 16
 _PARTIAL = RecordWarning(PARTIAL)
-
-
-class Reason(Struct):
-    """One of a record's strongest columns, and its effect on the log-odds."""
-
-    column: str
-    value: str | None
-    effect: float
 
 
 class Prediction(Struct):
@@ -147,15 +140,12 @@ class OnlineScorer:
             issues.shifted.update(self.model.shifted_inputs(inputs))
             enforce(lost_columns(self.model, issues.without_examples()), self._allow)
         cost_cells = self._cost_cells(records)
-        needs_job = reasons or faults or cost_cells is None
+        needs_job = adverse or faults or cost_cells is None or (reasons and warnings[_FEW_RECORDS:])
         if needs_job or self._may_have_fault(records, inputs):
             job = self._adverse_job if adverse else self._batch_job
             predictions = self._through_frame(job.with_reasons(reasons), records, features, faults)
         else:
-            probability = self.model.probability(inputs)
-            predictions = self._predictions(
-                probability, self.model.decision.act(probability, cost_cells)
-            )
+            predictions = self._at_once(records, inputs, cost_cells, reasons)
         for prediction, cell_warnings in zip(predictions, warnings, strict=True):
             fault_warnings = [
                 warning for warning in prediction.warnings if warning not in cell_warnings
@@ -233,10 +223,24 @@ class OnlineScorer:
         ]
         return encode_cells(self.model, rows, issues)
 
+    def _at_once(
+        self, records: Records, inputs: Floats, cost_cells: Floats | None, reasons: int
+    ) -> list[Prediction]:
+        """Score records that have no fault, under a rule that decides on each alone."""
+        model, log_odds = self.model, np.empty(len(inputs))
+        effects = model.effects(inputs, scores=log_odds)[1] if reasons else None
+        probability = model.calibration.apply(log_odds if reasons else model.log_odds(inputs))
+        predictions = self._predictions(probability, model.decision.act(probability, cost_cells))
+        if effects is not None:
+            by_record = reasons_of(model, records.cells, inputs, effects, reasons)
+            for prediction, of_record in zip(predictions, by_record, strict=True):
+                prediction.reasons += of_record
+        return predictions
+
     def _through_frame(
         self, job: Job, records: Records, features: Values, faults: Sequence[Fault]
     ) -> list[Prediction]:
-        """Run the batch job, for reasons, for faults, or for a rule that needs it."""
+        """Run the batch job, for many reasons, for faults, or for a rule that needs it."""
         batch = records.batch()
         computed = self.model.schema.columns[self.model.own_inputs :]
         columns = {series.name: series for series in batch.frame} | {

@@ -12,7 +12,8 @@ from rarecast._features.text.scorer import TextScorer
 from rarecast._scoring.words import strongest_words
 
 _ROUNDING = 1e-12  # a smaller contribution is what is left of terms that cancel
-_SHORT_UNITS = {"h": 24, "min": 24 * 60, "s": 24 * 60 * 60}  # how many a day has
+FEATURE_DIGITS, SHORT_DIGITS = 6, 3  # shown of a history feature, and of a time in a short unit
+SHORT_UNITS = {"h": 24, "min": 24 * 60, "s": 24 * 60 * 60}  # how many a day has
 
 
 def reason_names(count: int) -> list[str]:
@@ -45,7 +46,7 @@ def strongest(
     are lengths of time.
     """
     rows, width = effects.shape
-    chosen = _largest(effects, count)
+    chosen = largest(effects, count)
     names = pl.Series(frame.columns[:width], dtype=pl.String)
     # Only the chosen cells are turned into text, column by column, and then put back in order.
     order = np.argsort(chosen.astype(np.min_scalar_type(width)), axis=None, kind="stable")
@@ -58,9 +59,11 @@ def strongest(
         if names[column] in in_days:
             values = _length_of_time(values)
         elif column >= own_inputs:  # history features have only single precision
-            values = values.round_sig_figs(6)
+            values = values.round_sig_figs(FEATURE_DIGITS)
         shown.append(
-            _words(scorer, values, effects[cells // count, column]) if scorer else _as_text(values)
+            _words(scorer, values, effects[cells // count, column])
+            if scorer
+            else cells_as_text(values)
         )
     texts = pl.concat(shown)
     positions = np.empty((rows, count), np.int64)
@@ -92,7 +95,7 @@ def most_adverse(
     return [column.set(is_absent[index // 3], None) for index, column in enumerate(columns)]
 
 
-def _largest(effects: Floats, count: int) -> Ints:
+def largest(effects: Floats, count: int) -> Ints:
     """Return the columns of each row's largest effects. For a few, this is quicker than a sort."""
     sizes, rows = np.abs(effects, order="C"), np.arange(len(effects))
     chosen = np.empty((len(effects), count), np.int64)
@@ -109,15 +112,16 @@ def _words(scorer: TextScorer, texts: pl.Series, effects: Floats) -> pl.Series:
 
 def _length_of_time(days: pl.Series) -> pl.Series:
     """Write a day or more as a plain number of days, and less in a unit that suits it."""
-    shown, is_short = _as_text(days.round_sig_figs(6)), (days > 0) & (days < 1)
-    for unit, in_a_day in _SHORT_UNITS.items():
-        length = (days * in_a_day).round_sig_figs(3)
-        shown = (_as_text(length) + f" {unit}").zip_with(is_short.fill_null(False), shown)
+    shown, is_short = cells_as_text(days.round_sig_figs(FEATURE_DIGITS)), (days > 0) & (days < 1)
+    for unit, in_a_day in SHORT_UNITS.items():
+        length = (days * in_a_day).round_sig_figs(SHORT_DIGITS)
+        shown = (cells_as_text(length) + f" {unit}").zip_with(is_short.fill_null(False), shown)
         is_short &= length < 1
     return shown
 
 
-def _as_text(values: pl.Series) -> pl.Series:
+def cells_as_text(values: pl.Series) -> pl.Series:
+    """Write values as a reason shows them."""
     if values.dtype == pl.Float64:
         return values.cast(pl.String).str.strip_suffix(".0")
     if values.dtype == pl.Datetime:

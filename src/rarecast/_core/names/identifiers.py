@@ -6,6 +6,7 @@ case do not tell names apart. A `Column` records the exceptions that its table s
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 import polars as pl
 
@@ -69,6 +70,7 @@ def without_zeros(key: str) -> str:
     return padded[1] if padded else key
 
 
+@lru_cache(maxsize=4096)  # a service asks for each of a record's keys several times
 def identifier_key(name: str, column: Column) -> int:
     """Return a hash that is equal for the names that are the same in this column."""
     return hash_text(identifier(name, column))

@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
+from functools import cached_property
 from numbers import Real
 
 import numpy as np
@@ -58,7 +59,7 @@ class Duration:
     def __str__(self) -> str:
         return self.value if isinstance(self.value, str) else repr(self.value).removesuffix(".0")
 
-    @property
+    @cached_property
     def length(self) -> float:
         """The length in the unit of times. A month or a year counts as its average."""
         if not isinstance(self.value, str):

@@ -28,6 +28,7 @@ from rarecast._history.rows import (
     RowReader,
     as_read,
     key_of,
+    time_of,
 )
 from rarecast._history.scoring import check_columns, labels_in, naming_the_history
 from rarecast._history.shortfalls import Shortfall, shortfalls, shortfalls_at
@@ -140,11 +141,13 @@ class EntityIndex:
             self._coverage = self._first_coverage | changed
             self._changes_covered = self.rows.changes
 
-    def possible_copies(self, row: Row) -> list[int]:
-        """Return the numbers of the rows that may be this one, perhaps with a coarser time."""
-        time, unit = row[TIME], self._time_unit
-        name = next((name for name in self._keys if row[name]), None)
-        if name is None or not time <= self._latest + unit:
+    def possible_copies(self, cells: Mapping[str, Any]) -> list[int]:
+        """Return the numbers of the rows that may be this record, perhaps with a coarser time."""
+        time, unit = time_of(cells[self.spec.time.name], self.spec.time), self._time_unit
+        if not time <= self._latest + unit:
+            return []
+        row = self.row(cells)
+        if (name := next((name for name in self._keys if row[name]), None)) is None:
             return []
         start = np.nextafter(time - unit, np.inf) if unit else time
         return self.rows.numbers_near(name, row[name], start, time + unit / 2)

@@ -6,9 +6,9 @@ their number. What a statistic asks for is built when it is first asked for, and
 
 from array import array
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from math import nan
+from math import fsum, nan
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ from rarecast._history.rows import ARRIVAL, EVENT, TIME, key_of, level_key
 from rarecast._history.windows import LARGEST, RESOLUTION, PerRow, Span, in_fixed_point
 
 Cells = Mapping[str, PerRow]
-_BLOCK = 32  # the rows between two running totals
+_BLOCK = 16  # the rows between two running totals
+_EXACT = 2**53 * RESOLUTION  # a float holds any smaller sum exactly
 _LONG_BLOCK = 1024  # the rows that share an extreme
 
 
@@ -44,67 +45,60 @@ class _Times:
         del self.times[bisect_right(self.times, time) - 1]
 
 
-class _Totals:
-    """Whole numbers, whose running total is known at the start of each block."""
-
-    __slots__ = ("_totals", "values")
-
-    def __init__(self, values: Floats) -> None:
-        self.values, self._totals = array("d", values.tobytes()), [0]
-
-    def changed_from(self, index: int) -> None:
-        del self._totals[index // _BLOCK + 1 :]
-
-    def between(self, start: int, end: int) -> int:
-        if end - start <= _BLOCK:
-            return sum(map(int, self.values[start:end]))
-        return self._before(end) - self._before(start)
-
-    def _before(self, index: int) -> int:
-        totals, block = self._totals, index // _BLOCK
-        for start in range((len(totals) - 1) * _BLOCK, block * _BLOCK, _BLOCK):
-            totals.append(totals[-1] + self.between(start, start + _BLOCK))
-        return totals[block] + self.between(block * _BLOCK, index)
+def _sum_and_count(values: Sequence[float]) -> tuple[int, int]:
+    total = fsum(values)
+    if abs(total) < _EXACT:  # and so it is not NaN
+        return int(total / RESOLUTION), len(values)
+    whole = [int(value / RESOLUTION) for value in values if value == value]
+    return sum(whole), len(whole)
 
 
 class _KeyNumbers:
     """The `Numbers` of one key."""
 
-    __slots__ = ("_counts", "_extremes", "_sums", "_values")
+    __slots__ = ("_extremes", "_totals", "_values")
 
     def __init__(self, cells: Floats) -> None:
-        values = in_fixed_point(cells)
-        is_present = values == values
-        self._values = array("d", values.tobytes())
-        self._sums = _Totals(np.where(is_present, values / RESOLUTION, 0.0))
-        self._counts = _Totals(is_present.astype(np.float64))
+        self._values = array("d", in_fixed_point(cells).tobytes())
+        self._totals = [(0, 0)]  # the `_sum_and_count` before each block, as far as is known
         self._extremes: dict[np.ufunc, array[float]] = {}  # of each long block
 
     def insert(self, index: int, cell: float) -> None:
-        value = float(in_fixed_point(cell))
-        self._values.insert(index, value)
-        self._sums.values.insert(index, value / RESOLUTION if value == value else 0.0)
-        self._counts.values.insert(index, value == value)
+        self._values.insert(index, in_fixed_point(float(cell)))
         self._changed_from(index)
 
     def delete(self, index: int) -> None:
-        del self._values[index], self._sums.values[index], self._counts.values[index]
+        del self._values[index]
         self._changed_from(index)
 
     def _changed_from(self, index: int) -> None:
-        self._sums.changed_from(index)
-        self._counts.changed_from(index)
+        del self._totals[index // _BLOCK + 1 :]
         for extremes in self._extremes.values():
             del extremes[index // _LONG_BLOCK :]
 
+    def _sum_and_count(self, start: int, end: int) -> tuple[int, int]:
+        """Return the exact sum, in units of the resolution, and count the numbers."""
+        first, last = -(-start // _BLOCK), end // _BLOCK
+        if last - first < 2:
+            return _sum_and_count(self._values[start:end])
+        values, totals = self._values, self._totals
+        for block in range(len(totals) - 1, last):
+            total, count = _sum_and_count(values[block * _BLOCK : (block + 1) * _BLOCK])
+            totals.append((totals[-1][0] + total, totals[-1][1] + count))
+        total, count = _sum_and_count(values[start : first * _BLOCK] + values[last * _BLOCK : end])
+        return total + totals[last][0] - totals[first][0], count + totals[last][1] - totals[first][
+            1
+        ]
+
     def sum(self, span: Span) -> float:
-        return self._sums.between(span.start, span.end) * RESOLUTION
+        return self._sum_and_count(span.start, span.end)[0] * RESOLUTION
 
     def mean(self, span: Span) -> float:
-        return self.sum(span) / self._counts.between(span.start, span.end)
+        total, count = self._sum_and_count(span.start, span.end)
+        return total * RESOLUTION / count
 
     def extreme(self, span: Span, of_two: np.ufunc) -> Any:
-        values, (_, start, end) = self._values, span
+        values, start, end = self._values, span.start, span.end
         first, last = -(-start // _LONG_BLOCK), end // _LONG_BLOCK
         if first >= last:
             return of_two.reduce(values[start:end], initial=nan)
