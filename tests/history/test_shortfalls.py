@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 import pytest
 from msgspec import structs
-from rarecast._scoring.records import RecordWarning
 
 import rarecast
 from rarecast import DataError
@@ -19,6 +18,7 @@ from rarecast._history.shortfalls import shortfalls
 from rarecast._history.spec import HistorySpec
 from rarecast._history.statistics import HistoryFeature
 from rarecast._model.artifact import Artifact
+from rarecast._online.records import RecordWarning
 from rarecast._storage.validation import validate
 from tests.seams import scorer_of
 from tests.synthetic import codes
