@@ -52,6 +52,7 @@ class Maturity:
     delays: DelayCurve | None = None
     reports_until: float | None = None  # today, where the reports have stopped or come in batches
     batches: ReportBatches = NO_BATCHES
+    open_stamp: float = np.inf  # a label time that may lie ahead: its reports do not count yet
 
     def with_delays(self, delays: DelayCurve, share: float = _TO_LEARN) -> "Maturity":
         """Count the rows by whose age this share of the events has been reported."""

@@ -18,7 +18,7 @@ from rarecast._core.runner import Runner
 from rarecast._core.time.delays import DelayCurve, age_of_change
 from rarecast._core.time.duration import length_in_words, time_in_words
 from rarecast._core.time.span import TimeSketch
-from rarecast._findings.labels import DELAYS_CHANGED, DELAYS_CHANGED_WITHIN, DELAYS_UNFINISHED
+from rarecast._findings.labels import DELAYS_CHANGED, DELAYS_CHANGED_WITHIN, DELAYS_UNFINISHED, REPORTS_AHEAD
 from rarecast._findings.refusals import enforce
 from rarecast._roles.columns import times_of
 from rarecast._roles.labels import LabelCells
@@ -36,6 +36,7 @@ _MIN_EVENTS = 100  # for a new table's own delays to replace those that a model 
 # After a change of speed, this share of the earlier events must have been reported; and of the
 # later ones, within this part of their horizon, as few of them are old enough to show long delays.
 _NEARLY_ALL, _WELL_WITHIN = 0.95, 2 / 3
+_NEARLY_OVER = 0.03  # of a batch's pause: rows that end so near to the batch show that it is whole
 _BATCH_WAITS = 6  # three pauses, over which the waits for a batch even out
 
 
@@ -130,6 +131,7 @@ def _with_delays(table: Table, roles: Roles, maturity: Maturity, seen: _Sighting
     assert roles.labels.time is not None
     times, arrivals = (seen.rows[name].to_numpy() for name in ("time", "arrival"))
     maturity = _with_today(maturity, times, arrivals, seen.label_times.times)
+    maturity = _before_open_stamp(table, roles.labels.time, maturity, times, arrivals)
     usable = maturity.extent.holds(times) & (arrivals <= maturity.today)
     times, arrivals = _since_change(
         table, roles.labels.time, maturity, times[usable], arrivals[usable]
@@ -187,6 +189,36 @@ def _with_today(
     batches = _report_batches(times[in_flow], arrivals[in_flow])
     if batches.times or maturity.today > limit:
         return replace(maturity, reports_until=last + batches.wait, batches=batches)
+    return maturity
+
+
+def _before_open_stamp(
+    table: Table, column: Column, maturity: Maturity, times: Floats, arrivals: Floats
+) -> Maturity:
+    """Leave out the last batch of reports, if its time lies after the rows.
+
+    That may be the end of a month that has not ended, and so have only some of its reports. The
+    earlier batches give true delays whether it is or not.
+    """
+    is_reported = ~np.isnan(arrivals) & maturity.extent.holds(times)
+    times, arrivals = times[is_reported], arrivals[is_reported]
+    stamps, counts = np.unique(arrivals, return_counts=True)
+    if len(shared := np.flatnonzero(counts > _FEW_REPORTS)) < 2:
+        return maturity
+    previous, stamp = stamps[shared[-2:]].tolist()
+    earlier, pause, wait = arrivals < stamp, stamp - previous, maturity.batches.wait
+    longest = float((arrivals - times)[earlier].max())
+    is_placeholder = pause > 2 * max(longest, 2 * wait)
+    is_last = stamp >= maturity.today - 2 * wait
+    if is_placeholder or not is_last or stamp - maturity.extent.last <= _NEARLY_OVER * pause:
+        return maturity
+    if maturity.batches.times:
+        return replace(maturity, reports_until=previous + wait, open_stamp=stamp)
+    # Among reports that flow steadily, no one today suits both kinds.
+    has_stopped = stamp - arrivals[earlier].max() > _LONG_PAUSE * _usual_pause(arrivals[earlier], longest)
+    if has_stopped and counts[shared[-1]] < 2 * counts[shared[:-1]].max():
+        words = time_in_words(stamp, maturity.time)
+        enforce([REPORTS_AHEAD(table=table.name, column=column.name, stamp=words)], table.allow)
     return maturity
 
 

@@ -195,6 +195,7 @@ class TargetReader:
         drawn = targets.time + delays.age_at(draw(0, "delay", targets.position))
         arrival = np.where(cells.blocked[rows], drawn, cells.known_from[rows])
         event = targets.event & ~(cells.blocked[rows] & (arrival > self.maturity.today))
+        event &= arrival != self.maturity.open_stamp
         reported = self.maturity.reported(targets.time).clip(delays.shares[0])
         targets = replace(
             targets,
