@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.names.personal import personal_levels
@@ -32,6 +31,7 @@ from rarecast._policies.order import (
     riskiest_by_entity,
     run_starts,
 )
+from rarecast._policies.sampled import SMALL_QUEUE, Leaders, Rivals, flagged_rows
 
 if TYPE_CHECKING:
     from rarecast._policies.queue import Queue
@@ -40,6 +40,7 @@ MAX_PERIODS = 400  # the most that a report lists
 _NEARLY_WHOLE = 0.85  # a share of a usual period's rows, and of the time that they span
 # The rows count as a sample if a non-event's mean weight is at least this many times an event's.
 _SAMPLED = 1.2
+_SAMPLED_DEPTH = 4
 _PERIOD_METRICS = ("tp", "fp", "fn", "precision", "recall")
 
 
@@ -52,7 +53,7 @@ class QueueTally:
     """
 
     queue: "Queue"
-    leaders: Candidates  # the rows that a full queue would flag
+    leaders: Candidates  # the rows that a full queue would flag; with weights, some more
     events: Candidates  # with one_per, each entity's riskiest event in each period
     periods: Ints  # sorted
     totals: Floats  # for each period: its rows, its events, and the weight of its non-events
@@ -102,7 +103,7 @@ class QueueTally:
             names = dict(zip(periods[known].tolist(), texts, strict=True))
         return cls(
             queue,
-            queued(rows, queue.size),
+            queued(rows, _depth(queue, scored.weight is not None)),
             riskiest_by_entity(rows[scored.event]),
             *_summed(period, counted),
             _spans(periods, period, times, times),
@@ -122,12 +123,12 @@ class QueueTally:
             np.concatenate([part.other_periods for part in parts]),
             np.concatenate([part.other_rows for part in parts]),
         )
-        names = None
+        names, depth = None, _depth(parts[0].queue, parts[0].has_weights)
         if len(periods) <= MAX_PERIODS:
             names = {k: name for part in parts[::-1] for k, name in (part.names or {}).items()}
         return replace(
             parts[0],
-            leaders=queued(np.concatenate([part.leaders for part in parts]), parts[0].queue.size),
+            leaders=queued(np.concatenate([part.leaders for part in parts]), depth),
             events=riskiest_by_entity(np.concatenate([part.events for part in parts])),
             periods=periods,
             totals=totals,
@@ -165,14 +166,35 @@ class QueueTally:
     def flagged(self) -> Candidates:
         """The rows that get a place. Fractions of a place are carried to the next period."""
         places = np.diff(np.floor(np.cumsum(self.shares * self.queue.size) + 0.5), prepend=0)
+        whole = self.whole or self
+        if (unit := whole.unsampled_weight) is None:
+            rows, rank = ranked(self.leaders)
+            return rows.compress(rank <= places[self.periods.searchsorted(rows["period"])])
+        leaders = self._as_sample(unit)
+        places = places[self.periods.searchsorted(leaders.rows["period"])]
+        return leaders.rows.compress(flagged_rows(leaders, places, whole.rivals, whole is not self))
+
+    def _as_sample(self, unit: float) -> Leaders:
+        """Return the leaders, of which each takes a place for each row that it stands for."""
         rows, rank = ranked(self.leaders)
-        places = places[self.periods.searchsorted(rows["period"])]
-        if (unit := (self.whole or self).unsampled_weight) is None:
-            return rows.compress(rank <= places)
-        # A row takes a place for each row that it stands for.
         is_event = np.isin(rows["position"], self.events["position"])
         taken = np.where(is_event, 1 / rows["reported"], rows["weight"] / unit)
-        return rows.compress(_filled(taken, places, np.flatnonzero(rank == 1)))
+        count, events, weight = self.totals[self.periods.searchsorted(rows["period"])].T
+        absent = (weight / unit - (count - events)).clip(0)
+        return Leaders(rows, rank, taken, (taken - 1).clip(0) * ~is_event, count + absent, absent)
+
+    @cached_property
+    def rivals(self) -> Rivals | None:
+        """What the periods show together, if the queue is too small for a sample of each."""
+        if (unit := self.unsampled_weight) is None:
+            return None
+        count, events, weight = self.totals.sum(axis=0)
+        leaders = self._as_sample(unit)
+        heaviest = leaders.absent.max(initial=weight / unit / (count - events) - 1)
+        is_small = self.shares.max() * self.queue.size < SMALL_QUEUE * heaviest
+        if not is_small or len(self.periods) == 1:
+            return None
+        return Rivals.of(leaders, self.queue.size, _depth(self.queue, has_weights=True))
 
     @cached_property
     def unsampled_weight(self) -> float | None:
@@ -264,18 +286,9 @@ class QueueTally:
         )
 
 
-def _filled(taken: Floats, places: Floats, firsts: Ints) -> Bools:
-    """Mark the rows that fill each period's places, given the index of each period's first row.
-
-    A heavy row seldom fits exactly, so what it takes too much or leaves is carried to the next.
-    """
-    is_flagged, carried = np.zeros(len(taken), np.bool_), 0.0
-    for first, end in pairwise([*firsts, len(taken)]):
-        sizes, room = taken[first:end], places[first] + carried
-        is_flagged[first:end] = fits = np.cumsum(sizes) - sizes / 2 <= room
-        left = room - sizes[fits].sum()
-        carried = min(left, max(carried, 0.0)) if fits.all() else left
-    return is_flagged
+def _depth(queue: "Queue", has_weights: bool) -> int:
+    """Return how many leaders to keep. A sample's events may fill the places, but not keep them."""
+    return queue.size * (_SAMPLED_DEPTH if has_weights else 1)
 
 
 def _summed(period: Ints, values: Floats) -> tuple[Ints, Floats]:
