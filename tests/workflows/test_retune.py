@@ -322,3 +322,15 @@ def test_a_fall_that_late_labels_would_give_is_not_followed(timed):
     assert "level-moved" in codes(timed.retune(rows, allow="labels-immature"))
     with pytest.warns(rarecast.DataWarning, match="promise"):
         assert "level-moved" not in codes(timed.retune(rows, prevalence=0.05))
+
+
+def test_a_recent_rise_with_few_events_is_followed(timed):
+    rows = over_time(1, lambda day: 1.2 * (day >= 96), 10_000)
+    later = over_time(9, lambda day: 1.2, 10_000)
+    assert risk(timed.retune(rows), later).mean() == pytest.approx(later["y"].mean(), rel=0.25)
+
+
+def test_a_rise_with_too_few_events_to_set_it_is_refused(timed):
+    with pytest.raises(rarecast.DataError, match=r"higher .* too few events") as caught:
+        timed.retune(over_time(1, lambda day: 3.0 * (day >= 99.3), 10_000))
+    assert caught.value.code == "level-moved"

@@ -37,6 +37,7 @@ from rarecast._rows.blocks import Blocks
 from rarecast._rows.bound import BoundTable, Rows
 from rarecast._rows.fingerprint import Fingerprint
 from rarecast._rows.labels import count_labels
+from rarecast._rows.maturity import Maturity
 from rarecast._rows.observation import Observation, observe
 from rarecast._rows.targets import TargetReader, Targets, cost_columns
 from rarecast._scan import Collector, scan
@@ -75,6 +76,7 @@ class ScoredTable:
     # The log-odds to calibrate on, and a sample of them with times: see ``for_fitting``.
     fitting: Scored
     timed: TimedScores | None
+    maturity: Maturity | None
 
 
 def score_labelled(
@@ -197,6 +199,7 @@ def score_labelled(
         reader.blocks,
         fitting,
         timed_scores,
+        reader.maturity,
     )
 
 

@@ -45,6 +45,12 @@ FALL_UNSETTLED = refusal(
     ". If their labels are still arriving, leave those rows out. Otherwise give later rows too, or "
     "give the true event rate as prevalence (--prevalence).",
 )
+RISE_UNSETTLED = refusal(
+    "level-moved",
+    "The event rate is higher in the rows from {start}, and they hold too few events to set it: "
+    "{events:,}. If that was a passing burst, leave those rows out. Otherwise give later rows too, "
+    "or give the true event rate as prevalence (--prevalence).",
+)
 REFITTED = note(
     "refitted",
     "The figures measure a model that did not see the {test_rows:,} test rows. The saved model "

@@ -19,6 +19,7 @@ from rarecast._roles.times import stray_findings
 # With label times: the share of its events that must have been reported for a row to be learnt
 # from, and to be judged. A judged row's weight is the inverse of that share, so it must be larger.
 _TO_LEARN, _TO_JUDGE = 0.01, 0.25
+_MOSTLY = 0.9
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,11 @@ class Maturity:
     def until(self) -> float:
         """The latest time of a row whose label is known."""
         return float(self.delay.before(np.array([self.today]))[0])
+
+    @property
+    def young_from(self) -> float:
+        """The time after which a stretch's event rate depends much on the estimated delays."""
+        return self.today - 2 * float(self.delays.age_at(_MOSTLY)) if self.delays else np.inf
 
     @property
     def cause(self) -> str:

@@ -13,7 +13,6 @@ from rarecast._assessment.labelled import ScoredTable, score_labelled
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._calibration.correction import checked_event_rate, prevalence_factor
 from rarecast._calibration.fit import fit_calibration, fit_intercept
-from rarecast._core.column import Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.odds import logit
@@ -37,6 +36,7 @@ from rarecast._findings.models import (
     PREVALENCE_DROPPED,
     RETUNED,
     RETUNED_TO_LATEST,
+    RISE_UNSETTLED,
     SOURCES_OF_FIGURES,
     option_ignored,
 )
@@ -47,6 +47,7 @@ from rarecast._metrics.scores import Scored
 from rarecast._metrics.tolerances import BASE_RATE
 from rarecast._model.artifact import Artifact, TuningRecord
 from rarecast._monitoring.latest import latest_stretch
+from rarecast._rows.maturity import Maturity
 from rarecast._scoring.collectors import LabelledScores, TimedScores, for_storage
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide, fixed_decision, require_floor
@@ -59,7 +60,7 @@ _MAX_RATE_RATIO = 1.25  # a ratio of mean probabilities
 # case-control study, and anywhere else.
 _CASE_CONTROL_RATE, _CASE_CONTROL_ODDS, _SAMPLED_ODDS = 0.15, 5, 10
 _STANDARD_ERRORS = 2
-_MIN_SETTLED_EVENTS = 30  # since a fall in the base rate; fewer cannot show that it has ended
+_MIN_SETTLED_EVENTS = 30  # since a change in the base rate; fewer cannot set its level
 
 
 def retune(
@@ -119,7 +120,7 @@ def retune(
     artifact = _calibrated(artifact, calibration, prevalence)
     of_all_rows, shift, of_rate = artifact.model.calibration, 0.0, list[Finding]()
     if rows and rows.timed and prevalence is None and calibration != "none":
-        shift, of_rate = _latest_shift(rows.timed, rows.roles, of_all_rows, allow)
+        shift, of_rate = _latest_shift(rows.timed, rows.maturity, of_all_rows, allow)
         artifact = _shifted(artifact, shift) if shift else artifact
     of_rate += enforce(_sampled_findings(old, artifact, table) if prevalence is None else [], allow)
     artifact, findings = _with_threshold(artifact, rule)
@@ -237,7 +238,7 @@ def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None
 
 
 def _latest_shift(
-    timed: TimedScores, roles: Roles, calibration: CalibrationMap, allow: Allowed
+    timed: TimedScores, maturity: Maturity | None, calibration: CalibrationMap, allow: Allowed
 ) -> tuple[float, list[Finding]]:
     """Return the shift of the log-odds that suits the latest steady stretch; 0 if none is needed.
 
@@ -247,7 +248,8 @@ def _latest_shift(
     has_time = np.isfinite(timed.times)
     rows, times = timed.log_odds.take(has_time), timed.times[has_time]
     rows = rows.with_score(calibration.log_odds(rows.score))
-    if not rows.event.any() or (stretch := latest_stretch(rows, times)) is None:
+    young_from = maturity.young_from if maturity else math.inf
+    if not rows.event.any() or (stretch := latest_stretch(rows, times, young_from)) is None:
         return 0.0, []
     latest, start = stretch.log_odds, time_in_words(stretch.start, timed.time)
     unsettled = FALL_UNSETTLED(start=start, events=latest.events, is_falling=stretch.is_falling)
@@ -256,8 +258,9 @@ def _latest_shift(
     shift = fit_intercept(latest).intercept
     if abs(shift) < BASE_RATE.material:
         return 0.0, []
-    may_be_late = stretch.is_falling and not roles.labels.time
-    is_unsettled = shift < 0 and (may_be_late or latest.events < _MIN_SETTLED_EVENTS)
+    may_be_late = shift < 0 and stretch.is_falling and math.isinf(young_from)
+    is_unsettled = may_be_late or latest.events < _MIN_SETTLED_EVENTS
+    unsettled = unsettled if shift < 0 else RISE_UNSETTLED(start=start, events=latest.events)
     moved = RETUNED_TO_LATEST(start=start, ratio=math.exp(shift), events=latest.events)
     return shift, enforce([unsettled, moved] if is_unsettled else [moved], allow)
 
