@@ -363,3 +363,21 @@ def test_young_rows_take_the_delays_since_the_reports_became_faster(model):
 def test_reports_that_have_lately_become_slower_are_refused():
     with pytest.raises(rarecast.DataError, match="sooner or later than before"):
         rarecast.train(with_delays_scaled_midway(2), "fraud", **LATE)
+
+
+def test_reports_stamped_with_the_end_of_a_running_month_give_true_probabilities():
+    table = in_batches(late(1, 30_000, 255), 30)
+    trained = rarecast.train(table, "fraud", **LATE)
+    assert level(trained) == pytest.approx(1, abs=0.1)
+    assert not warned(trained.report)
+    short = in_batches(late(2, 30_000, 80, start=270), 30)
+    assert level(trained.retune(short)) == pytest.approx(1, abs=0.15)
+
+
+def test_a_stamp_that_lies_ahead_on_only_some_reports_is_refused():
+    table = late(1, 30_000, 255)
+    mixed = pl.concat(
+        [in_batches(table.filter(pl.col("c") > 0), 30), table.filter(pl.col("c") <= 0)]
+    )
+    with pytest.raises(rarecast.DataError, match=r'"reported": many reports have the time 270'):
+        rarecast.train(mixed, "fraud", **LATE)

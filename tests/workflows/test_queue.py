@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 import rarecast
+from benchmarks.acting import cases
 from rarecast._core.runner import Threads
 from rarecast._scoring.job import table_job
 from rarecast._scoring.partitioned import score_into_folder
@@ -228,3 +229,19 @@ def test_arrays_have_no_periods_and_a_queue_has_no_threshold():
         rarecast.evaluate([0, 1], [0.1, 0.9], threshold="top=1,one_per=card")
     with pytest.raises(ValueError, match="has no threshold"):
         rarecast.choose_threshold([0, 1], [0.1, 0.9], "top=1")
+
+
+def test_a_small_queue_on_sampled_rows_catches_as_many_events_as_on_all():
+    options = {"time": "day", "learner": "logistic", "sample_weight": "weight", "n_jobs": 1}
+    past, later = (
+        cases(0, rows, 200, start, -4.0).drop("truth", "reported").with_columns(weight=1.0)
+        for rows, start in ((8000, 0), (60_000, 200))
+    )
+    queued = rarecast.train(past, "fraud", threshold="top=4,per=1", refit=False, **options)
+    sampled = later.filter((pl.col("fraud") == 1) | (pl.int_range(pl.len()) % 15 == 0))
+    sampled = sampled.with_columns(weight=15.0 - 14 * pl.col("fraud"))
+    caught = estimate(queued.evaluate(later), "tp")
+    assert estimate(queued.evaluate(sampled), "tp") == pytest.approx(caught, rel=0.08)
+    periods = queued.monitor(sampled, every=20).periods.filter(basis="observed")
+    precision, alerts = (periods.filter(metric=m)["estimate"] for m in ("precision", "alerts"))
+    assert (precision * alerts).sum() == pytest.approx(caught, rel=0.08)

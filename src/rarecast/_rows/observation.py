@@ -18,7 +18,12 @@ from rarecast._core.runner import Runner
 from rarecast._core.time.delays import DelayCurve, age_of_change
 from rarecast._core.time.duration import length_in_words, time_in_words
 from rarecast._core.time.span import TimeSketch
-from rarecast._findings.labels import DELAYS_CHANGED, DELAYS_CHANGED_WITHIN, DELAYS_UNFINISHED, REPORTS_AHEAD
+from rarecast._findings.labels import (
+    DELAYS_CHANGED,
+    DELAYS_CHANGED_WITHIN,
+    DELAYS_UNFINISHED,
+    REPORTS_AHEAD,
+)
 from rarecast._findings.refusals import enforce
 from rarecast._roles.columns import times_of
 from rarecast._roles.labels import LabelCells
@@ -140,7 +145,7 @@ def _with_delays(table: Table, roles: Roles, maturity: Maturity, seen: _Sighting
     own = DelayCurve.lynden_bell(arrivals - times, maturity.today - times) if len(times) else None
     if own and remembered:
         is_longer = own.horizon >= min(remembered.horizon, remembered.ages[-1])
-        if remembered.fits(arrivals - times, maturity.today - times):
+        if remembered.fits(arrivals - times, maturity.today - times, maturity.batches.wait):
             own = own if is_longer and own.events >= _MIN_EVENTS else None
         elif not (is_longer or own.has_ended):
             changed = DELAYS_CHANGED(table=table.name, column=roles.labels.time.name)
@@ -215,7 +220,9 @@ def _before_open_stamp(
     if maturity.batches.times:
         return replace(maturity, reports_until=previous + wait, open_stamp=stamp)
     # Among reports that flow steadily, no one today suits both kinds.
-    has_stopped = stamp - arrivals[earlier].max() > _LONG_PAUSE * _usual_pause(arrivals[earlier], longest)
+    has_stopped = stamp - arrivals[earlier].max() > _LONG_PAUSE * _usual_pause(
+        arrivals[earlier], longest
+    )
     if has_stopped and counts[shared[-1]] < 2 * counts[shared[:-1]].max():
         words = time_in_words(stamp, maturity.time)
         enforce([REPORTS_AHEAD(table=table.name, column=column.name, stamp=words)], table.allow)

@@ -55,20 +55,23 @@ class DelayCurve(Struct, frozen=True):
         """Return the least age by which each share of the events has been reported."""
         return np.asarray(np.take(self.ages, np.searchsorted(self.shares, shares)))
 
-    def fits(self, delays: Floats, ages: Floats) -> bool:
+    def fits(self, delays: Floats, ages: Floats, wait: float = 0.0) -> bool:
         """Say whether events of these ages could have had these delays, were the curve true.
 
         A delay's rank among the delays that its event was old enough to show is then uniform.
         """
-        distance, error = self.distance(delays, ages)
+        distance, error = self.distance(delays, ages, wait)
         return distance <= max(_BEYOND_CHANCE * error, _MATERIAL_RANK)
 
-    def distance(self, delays: Floats, ages: Floats) -> tuple[float, float]:
-        """Return how far the delays' mean rank is from a half, and its standard error."""
+    def distance(self, delays: Floats, ages: Floats, wait: float = 0.0) -> tuple[float, float]:
+        """Return how far the delays' mean rank is from a half, and its standard error.
+
+        A report that came in a batch stands for the delays within the mean ``wait`` of its own.
+        """
         reported = self.share(ages)
         if not (is_ranked := reported > 0).any():
             return 0.0, 1.0
-        shares = (self.share(np.nextafter(delays, -np.inf)) + self.share(delays)) / 2
+        shares = (self.share(np.nextafter(delays - wait, -np.inf)) + self.share(delays + wait)) / 2
         ranks = shares[is_ranked] / reported[is_ranked]
         error = np.sqrt((1 / len(ranks) + 1 / self.events) / 12)
         return float(abs(ranks.mean() - 0.5)), float(error)
