@@ -1,19 +1,14 @@
-"""What a related table was like in training, and the ways in which a later one can fall short."""
+"""The ways in which a related table can fall short, in training and later."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
-from rarecast._core.runner import Runner
-from rarecast._core.time.duration import DAY, HOUR, Duration, length_in_words, time_in_words
-from rarecast._core.time.span import TimeRange
+from rarecast._core.time.duration import DAY, length_in_words, time_in_words
 from rarecast._findings.history import (
     FEW_KEYS_EMPTY,
     HOURS_LOST,
@@ -25,138 +20,29 @@ from rarecast._findings.history import (
     RELATED_STARTS_LATE,
     RELATED_UNREADABLE,
 )
-from rarecast._history.needs import HOLIDAY, is_rescaled, max_pause, usual_sizes
-from rarecast._history.partitions import feature_values
+from rarecast._history.needs import HOLIDAY, is_rescaled, usual_sizes
 from rarecast._history.related.matching import NEARLY_ALL, are_far_fewer, are_many_more
-from rarecast._history.related.outline import KEY, Outline, first_times, share_found
-from rarecast._history.rows import TIME, HeldRows, has_level, key_of
-from rarecast._history.spec import FeatureGroup, RecentMatches, RelatedSpec, UsualRows
-from rarecast._history.statistics import HistoryFeature
+from rarecast._history.related.outline import KEY, Outline, share_found
+from rarecast._history.related.usual import (
+    FEW_SHARE,
+    MANY,
+    copied_share,
+    hourly_share,
+    midnight_share,
+    usual_matches,
+    value_share,
+)
+from rarecast._history.related.usual import RelatedRows as RelatedRows
+from rarecast._history.rows import key_of
+from rarecast._history.spec import RecentMatches, RelatedSpec, UsualRows
 from rarecast._tables.names import listed
 
-_MANY, _FEW_SHARE = 20, 0.01  # the least count that shows a pattern; a share of rows or cells
-_CHANCE_GAPS = 20  # rows that arrive at random hardly ever leave a gap of so many mean gaps
-_LONGER, _FAR_LONGER = 1.5, 4  # times the longest wait or pause
-_SPARSE = 0.1  # related rows for each row, below which a table may miss one period
+_FAR_LONGER = 4  # times the longest wait or pause
 _ENOUGH_PAST, _GAP_MEMORY = 0.9, 3  # a share of the past; a gap matters for so many of its lengths
-_STRETCHES = 4  # in training's span
 _THINNER, _RARER = 3, 10  # the factors by which a sample has fewer rows, and a lost value is rarer
-_SEASONS, _NEARLY_EVERY, _FEWER = 12, 0.95, 0.6
-_SHORT_WAIT = 1 / 8  # of training's span. A longer wait may only show that the table was young.
+_FEWER = 0.6  # a multiple of the usual share of keys with a recent row
 _MAX_UNCOVERED = 0.2  # the share of the training rows that may come before a table begins
 _MORE_COPIES, _OTHER_UNIT = 0.2, 6
-
-
-@dataclass(frozen=True)
-class RelatedRows:
-    """The rows that look back and a related table's rows, each with its outline."""
-
-    spec: RelatedSpec
-    time: Column
-    span: TimeRange  # of the rows that look back
-    ours: HeldRows
-    our_outline: Outline
-    theirs: HeldRows
-    outline: Outline
-    runner: Runner
-
-    @cached_property
-    def waits(self) -> pl.DataFrame:
-        """A sample of our rows, each with the `wait` since its key's last row, or NaN."""
-        sample, on = self.our_outline.sample, self.spec.on
-        # A number as its time keeps the wait in the unit of times.
-        time = Column(self.time.name, "number")
-        recency = HistoryFeature("wait", "recency", on, np.finfo(np.float64).max)
-        wanted = HeldRows.of(sample.select(TIME, pl.col(KEY).alias(key_of(on))))
-        group = FeatureGroup([recency], time, Duration(0.0))
-        [held] = feature_values(group, wanted, self.theirs, self.runner)
-        return sample.select(KEY, TIME, wait=held.value[0])
-
-    @property
-    def latest_waits(self) -> pl.DataFrame:
-        """The latest quarter of `waits`."""
-        sample = self.waits.filter(pl.col(TIME).is_between(self.span.first, self.span.last))
-        return sample.filter(pl.col(TIME) >= pl.col(TIME).quantile(0.75, "lower"))
-
-    def known_share(self, since: float) -> tuple[float, int]:
-        """Return the share of our rows whose key has an earlier row, and the keys examined."""
-        rows = self.waits.filter(pl.col(TIME) >= since)
-        return len(rows["wait"].drop_nans()) / max(rows.height, 1), rows[KEY].n_unique()
-
-    def recent_matches(self, rows: pl.DataFrame, wait: float) -> RecentMatches:
-        """Summarise some of `waits`."""
-        times, count = rows[TIME].to_numpy(), max(rows.height, 1)
-        pace = (self.outline.rows_before(times) - self.outline.rows_before(times - wait)).sum()
-        return wait, float((rows["wait"].to_numpy() <= wait).sum() / count), float(pace / count)
-
-
-def usual_rows(rows: RelatedRows, start: float) -> UsualRows:
-    """Describe a table in training, given its first time that is no stray."""
-    spec, span, outline = rows.spec, rows.span, rows.outline
-    windows = [feature.window for feature in spec.features]
-    times = outline.times[(outline.times >= start) & (outline.times < span.last)]
-    ours = rows.our_outline.times
-    ours = ours[span.holds(ours) & (ours > start)]
-    seen = np.diff(times[times >= span.first - max(windows)])
-    pause, mean_gap = float(seen.max(initial=0)), _mean_gap(outline, max(start, span.first), span)
-    if span.length < _SPARSE * rows.our_outline.rows * mean_gap:
-        pause *= _LONGER
-    wait = float((ours - times[times.searchsorted(ours) - 1])[len(ours) // 2 :].max())
-    # A few distinct times show little of how long a row may have to wait.
-    wait = max(_LONGER * wait, _CHANCE_GAPS * mean_gap, pause / 2 if len(ours) < _MANY else 0.0)
-    stretch = min(max(windows), max((span.last - start) / _STRETCHES, 2 * pause))
-    ends = np.append(ours[ours - stretch >= start], span.last)
-    recent = outline.sample.filter(pl.col(TIME) >= span.last - stretch)
-    return UsualRows(
-        start,
-        min_past=min(max(windows), span.last - start, _longest_past(rows)),
-        max_wait=wait,
-        max_pause=max(wait, max_pause(windows, pause, rows.time)),
-        stretch=stretch,
-        min_rows=int((outline.rows_before(ends) - outline.rows_before(ends - stretch)).min()),
-        keys=outline.key_count,
-        known_share=rows.known_share(float(np.quantile(ours, 0.75, method="lower")))[0],
-        copied_share=_copied_share(spec, recent),
-        shares={f.name: _least_share(f, outline.sample) for f in spec.features if f.column},
-        sizes={c.name: usual_sizes(recent[key_of(c)]) for c in spec.columns if c.kind == "number"},
-        recent=_usual_matches(rows, start, 0.5),
-        active=_usual_activity(rows, start) if len(ours) >= _MANY else (0.0, 0.0, 0.0),
-        keyless_share=rows.our_outline.keyless / rows.our_outline.rows,
-        midnight_shares=(_midnight_share(rows.our_outline), _midnight_share(outline)),
-        hourly_share=_hourly_share(outline),
-    )
-
-
-def _midnight_share(outline: Outline) -> float:
-    return outline.midnights / max(outline.rows, 1)
-
-
-def _hourly_share(outline: Outline) -> float:
-    """Return the share of the rows at a whole hour, or at the end of a period that starts there."""
-    past = outline.sample[TIME].to_numpy() % HOUR
-    return float((np.minimum(past, HOUR - past) <= 1).sum() / max(len(past), 1))
-
-
-def _longest_past(rows: RelatedRows) -> float:
-    """Return how far back a key's rows go. Those of a hospital stay go back only days."""
-    sample = rows.our_outline.sample
-    firsts = first_times(rows.theirs, rows.spec.on, sample[KEY], rows.runner)
-    ages = sample.join(firsts, on=KEY).select(pl.col(TIME) - pl.col("first")).to_series()
-    return float(np.quantile(np.append(ages.filter(ages > 0), 0), 1 - _FEW_SHARE))
-
-
-def _usual_activity(rows: RelatedRows, start: float) -> RecentMatches:
-    """Return the matches within a wait that nearly every key keeps to, if that is a short one."""
-    matches = _usual_matches(rows, start, _NEARLY_EVERY)
-    return matches if matches[0] < _SHORT_WAIT * rows.span.length else (0.0, 0.0, 0.0)
-
-
-def _usual_matches(rows: RelatedRows, start: float, quantile: float) -> RecentMatches:
-    """Return how the earlier half of the training rows match, within a quantile of their waits."""
-    sample = rows.waits.filter(pl.col(TIME).is_between(start, rows.span.last, closed="right"))
-    sample = sample.filter(pl.col(TIME) <= pl.col(TIME).median())
-    wait = float(np.quantile(waits, quantile)) if len(waits := sample["wait"].drop_nans()) else 0.0
-    return rows.recent_matches(sample, wait)
 
 
 def _unmatched_of_late(rows: RelatedRows, usual: RecentMatches, scale: float = 1) -> Iterator[str]:
@@ -165,7 +51,7 @@ def _unmatched_of_late(rows: RelatedRows, usual: RecentMatches, scale: float = 1
     sample = rows.latest_waits
     _, share, pace = rows.recent_matches(sample, wait)
     expected = usual_share * min(1, scale * pace / usual_pace) if usual_pace else 0.0
-    if expected * sample[KEY].n_unique() >= 2 * _MANY and share < expected / _FAR_LONGER:
+    if expected * sample[KEY].n_unique() >= 2 * MANY and share < expected / _FAR_LONGER:
         yield (
             f"has a row in the last {length_in_words(wait, rows.time)} for the "
             f'"{rows.spec.on.name}" of only {share:.0%} of the latest rows, against '
@@ -177,7 +63,7 @@ def _partly_loaded(rows: RelatedRows, usual: RecentMatches) -> Iterator[str]:
     """Find many keys whose rows have stopped, with the table's own pace, as in half an export."""
     (wait, usual_share, usual_pace), sample = usual, rows.latest_waits
     _, share, pace = rows.recent_matches(sample, wait)
-    are_enough = usual_share * sample[KEY].n_unique() >= 2 * _MANY
+    are_enough = usual_share * sample[KEY].n_unique() >= 2 * MANY
     if are_enough and share < _FEWER * usual_share and pace < _FEWER * usual_pace:
         yield (
             f"has no row in the last {length_in_words(wait, rows.time)} for the "
@@ -186,39 +72,13 @@ def _partly_loaded(rows: RelatedRows, usual: RecentMatches) -> Iterator[str]:
         )
 
 
-def _mean_gap(outline: Outline, start: float, span: TimeRange) -> float:
-    """Return the mean time between rows, in the later half of the training rows' span."""
-    middle = min((start + span.last) / 2, outline.times[outline.times < span.last][-1])
-    [rows] = np.diff(outline.rows_before(np.array([middle, span.last])))
-    return float(span.last - middle) / max(int(rows), 1)
-
-
-def _share(feature: HistoryFeature, rows: pl.DataFrame) -> float:
-    """Return the share of the rows that have the feature's level, or else any value."""
-    assert feature.column is not None
-    if feature.level is None:
-        return rows[key_of(feature.column)].count() / max(rows.height, 1)
-    return int(has_level(rows, feature.column, feature.level).sum()) / max(rows.height, 1)
-
-
-def _least_share(feature: HistoryFeature, sample: pl.DataFrame) -> float:
-    """Return the least `_share` in any stretch of training. That of a seasonal level is about 0."""
-    rows, length = sample.sort(TIME), -(-sample.height // _SEASONS) or 1
-    return min((_share(feature, stretch) for stretch in rows.iter_slices(length)), default=0.0)
-
-
-def _copied_share(spec: RelatedSpec, sample: pl.DataFrame) -> float:
-    distinct = sample.select(KEY, TIME, *map(key_of, spec.columns)).n_unique()
-    return 1 - distinct / sample.height if sample.height else 0.0
-
-
 def training_findings(rows: RelatedRows, start: float) -> list[Finding]:
     """Refuse a table that starts late, has one long gap, ends early or changes its keys."""
     [before] = rows.our_outline.rows_before(np.array([start]))
     if (share := before / rows.our_outline.rows) > _MAX_UNCOVERED:
         first = time_in_words(start, rows.time)
         return [RELATED_STARTS_LATE(table=rows.spec.name, start=first, share=share)]
-    causes = [*_long_gap(rows, start), *_unmatched_of_late(rows, _usual_matches(rows, start, 0.5))]
+    causes = [*_long_gap(rows, start), *_unmatched_of_late(rows, usual_matches(rows, start, 0.5))]
     return [RELATED_SHORT(table=rows.spec.name, cause=cause) for cause in causes[:1]]
 
 
@@ -226,12 +86,12 @@ def _long_gap(rows: RelatedRows, start: float) -> list[str]:
     span, times = rows.span, rows.outline.times
     times = np.append(times[(times >= start) & (times < span.last)], span.last)
     gaps = np.diff(times)
-    if len(gaps) < _MANY // 4:
+    if len(gaps) < MANY // 4:
         return []
     first, last = times[gaps.argmax() :][:2]
     [inside] = np.diff(rows.our_outline.rows_before(np.nextafter([first, last], np.inf)))
     usual = max(np.sort(gaps)[-2], DAY if rows.time.kind == "date" else 0.0)
-    if gaps.max() < _FAR_LONGER * usual or inside < max(_MANY, _FEW_SHARE * rows.our_outline.rows):
+    if gaps.max() < _FAR_LONGER * usual or inside < max(MANY, FEW_SHARE * rows.our_outline.rows):
         return []
     return [_gap_in_words(first, last, rows.time)]
 
@@ -284,7 +144,7 @@ def scoring_findings(rows: RelatedRows) -> tuple[list[Uncovered], list[Finding]]
     ):
         scale = usual.keys / max(keys, 1)
     # The rows of a few keys may have begun, or paused, at any time.
-    ranges = uncovered(spec, outline, rows.time, scale) if scale == 1 or keys >= _MANY else []
+    ranges = uncovered(spec, outline, rows.time, scale) if scale == 1 or keys >= MANY else []
     times = rows.our_outline.times[span.holds(rows.our_outline.times)]
     causes = [r.cause for r in ranges if ((r.after < times) & (times < r.before)).any()]
     causes += [*_outages(rows), *_thinned(rows, times)] if scale == 1 and len(times) else ()
@@ -315,7 +175,7 @@ def _row_findings(spec: RelatedSpec, usual: UsualRows, ours: Outline) -> list[Fi
 
 
 def _has_lost_hours(outline: Outline, usual: float) -> bool:
-    return outline.midnights >= _MANY and _midnight_share(outline) > usual + 0.5
+    return outline.midnights >= MANY and midnight_share(outline) > usual + 0.5
 
 
 def _outages(rows: RelatedRows) -> Iterator[str]:
@@ -328,7 +188,7 @@ def _outages(rows: RelatedRows) -> Iterator[str]:
         return
     for gap in np.flatnonzero(np.diff(times) > max(2 * usual.max_wait, HOLIDAY / 8)):
         first, end = times[gap : gap + 2]
-        if np.ptp(rows.our_outline.rows_before(np.array([first + usual.max_wait, end]))) >= _MANY:
+        if np.ptp(rows.our_outline.rows_before(np.array([first + usual.max_wait, end]))) >= MANY:
             yield _gap_in_words(first, end, rows.time)
 
 
@@ -337,7 +197,7 @@ def _thinned(rows: RelatedRows, times: Floats) -> Iterator[str]:
     assert usual is not None
     ends = times[times - usual.stretch >= usual.start]
     counts = outline.rows_before(ends) - outline.rows_before(ends - usual.stretch)
-    if len(ends) and usual.min_rows > _THINNER * max(counts.min(), _MANY):
+    if len(ends) and usual.min_rows > _THINNER * max(counts.min(), MANY):
         yield (
             f"looks like a sample: it has {counts.min():,} rows in the "
             f"{length_in_words(usual.stretch, rows.time)} before "
@@ -350,7 +210,7 @@ def content_findings(spec: RelatedSpec, outline: Outline, *, is_whole: bool) -> 
     """Compare the cells with those of training. A few keys' rows may have any values."""
     usual, sample, findings = spec.usual, outline.sample, unreadable_findings(spec, outline)
     assert usual is not None
-    is_cut = sample.height >= _MANY and _hourly_share(outline) > usual.hourly_share + 0.5
+    is_cut = sample.height >= MANY and hourly_share(outline) > usual.hourly_share + 0.5
     if _has_lost_hours(outline, usual.midnight_shares[1]) or (is_cut and spec.time.kind == "date"):
         findings.append(HOURS_LOST(table=spec.name, is_theirs=True))
     if not is_whole:
@@ -359,8 +219,8 @@ def content_findings(spec: RelatedSpec, outline: Outline, *, is_whole: bool) -> 
         feature.column.name
         for feature in spec.features
         if feature.column
-        and (share := usual.shares[feature.name]) * sample.height >= 2 * _MANY
-        and _share(feature, sample) < share / _RARER
+        and (share := usual.shares[feature.name]) * sample.height >= 2 * MANY
+        and value_share(feature, sample) < share / _RARER
     ]
     if lost:
         cause = f"has hardly any of the values that training had in {listed(dict.fromkeys(lost))}"
@@ -373,8 +233,8 @@ def content_findings(spec: RelatedSpec, outline: Outline, *, is_whole: bool) -> 
     ]
     if rescaled:
         findings.append(RELATED_IN_OTHER_UNIT(table=spec.name, names=listed(rescaled)))
-    copied = _copied_share(spec, sample)
-    if sample.height >= 5 * _MANY and 1 - copied < (1 - _MORE_COPIES) * (1 - usual.copied_share):
+    copied = copied_share(spec, sample)
+    if sample.height >= 5 * MANY and 1 - copied < (1 - _MORE_COPIES) * (1 - usual.copied_share):
         findings.append(RELATED_COPIES(table=spec.name, share=copied, usual=usual.copied_share))
     return findings
 
@@ -384,6 +244,6 @@ def unreadable_findings(spec: RelatedSpec, outline: Outline) -> list[Finding]:
     if not (counts := +outline.unreadable):
         return []
     cells = ", ".join(f'"{name}" in {count:,}' for name, count in counts.items())
-    is_many = max(counts.values()) > _FEW_SHARE * outline.rows
+    is_many = max(counts.values()) > FEW_SHARE * outline.rows
     entry = RELATED_UNREADABLE if is_many else RELATED_CELLS_SKIPPED
     return [entry(table=spec.name, rows=outline.rows, cells=cells)]

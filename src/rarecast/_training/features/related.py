@@ -19,12 +19,7 @@ from rarecast._findings.history import KEYS_UNMATCHED, RELATED_ALL_LATER
 from rarecast._findings.refusals import enforce
 from rarecast._history.candidates import Summarised, related_candidates
 from rarecast._history.extension import FeatureColumns
-from rarecast._history.related.checks import (
-    RelatedRows,
-    training_findings,
-    unreadable_findings,
-    usual_rows,
-)
+from rarecast._history.related.checks import training_findings, unreadable_findings
 from rarecast._history.related.matching import hardly_match
 from rarecast._history.related.outline import (
     KEY,
@@ -36,6 +31,7 @@ from rarecast._history.related.outline import (
     written,
 )
 from rarecast._history.related.relations import naming_the_table
+from rarecast._history.related.usual import RelatedRows, usual_rows
 from rarecast._history.rows import TIME, HeldRows, key_of
 from rarecast._history.spec import HistorySpec, RelatedSpec
 from rarecast._history.statistics import HistoryFeature, Values
