@@ -57,6 +57,9 @@ def as_records(rows):
         (lambda rows: rows.with_columns(card="x" + pl.col("card")), 'none of the .* of "card"'),
         (lambda rows: rows.with_columns(card=pl.lit(None, str)), 'none of the .* of "card"'),
         (lambda rows: rows[::4], "looks like a sample"),
+        (lambda rows: rows.filter(pl.int_range(pl.len()) % 7 > 2), "may be sampled"),
+        (lambda rows: rows.filter(pl.col("amount") > 15), '"amount" under 15'),
+        (lambda rows: rows.filter(pl.col("amount") < 70), '"amount" over 69'),
         (lambda rows: rows.filter(fraud=1), "has no row in the"),
         (lambda rows: rows.with_columns(pl.when(IS_OLD).then(TIME)), '"timestamp" in 4,'),
         (lambda rows: rows.with_columns(fraud=0), "no event among its"),
@@ -89,6 +92,25 @@ def test_a_history_whose_feed_has_nearly_stopped_is_refused(model, earlier, late
     is_kept = (datetime(2025, 4, 17) > TIME) | (pl.int_range(pl.len()) % 15 == 0)
     refused = refusal_of(model.predict_proba, later[:400], history=earlier.filter(is_kept))
     refused.match("has only .* rows in the 7 days")
+
+
+def test_a_history_that_lacks_much_of_its_last_month_is_refused(model, earlier, later):
+    is_kept = (datetime(2025, 3, 26) > TIME) | (pl.int_range(pl.len()) % 5 > 1)
+    refused = refusal_of(model.predict_proba, later, history=earlier.filter(is_kept))
+    refused.match("has only .* rows from 2025-0.* partly loaded")
+
+
+def test_numbers_that_move_or_are_of_other_entities_show_no_filter(model, earlier, later):
+    amount = pl.col("amount")
+    dear = earlier.with_columns(amount.clip(15))
+    model.predict_proba(later.with_columns(amount / 3), history=dear, allow="mixed-units")
+    in_time = pl.when(datetime(2025, 5, 1) > TIME).then(amount.clip(15)).otherwise(amount)
+    model.predict_proba(later.with_columns(in_time), history=dear)
+    busiest = later["card"].value_counts().sort("count", "card")["card"][-15:]
+    of_a_few = pl.when(pl.col("card").is_in(busiest.implode())).then(1.0).otherwise(amount.clip(15))
+    model.predict_proba(later.with_columns(amount=of_a_few), history=dear)
+    newcomers = later[::4].with_columns(card="new" + pl.col("card"), amount=1.0)
+    model.predict_proba(pl.concat([later.with_columns(amount.clip(15)), newcomers]), history=dear)
 
 
 @pytest.mark.parametrize("method", ["predict_table", "evaluate", "retune", "monitor"])
@@ -267,6 +289,7 @@ def test_weights_on_pure_noise_keep_no_feature_and_are_not_refused(earlier):
         {"entity_counts": (1, 2, 3)},
         {"rows": 0},
         {"labelled_share": 1.5},
+        {"deepest_lull": 1.5},
     ],
 )
 def test_a_model_whose_history_contradicts_itself_is_not_valid(model, change):
@@ -325,6 +348,53 @@ def test_weeks_may_be_quiet_if_they_were_so_a_year_before():
     training, today = with_quiet(214)[:15_000], panel([600, 601])
     assert not causes(training, with_quiet(214, 579), today)
     assert any("has only" in cause for cause in causes(training, with_quiet(579), today))
+
+
+def traffic(pace, days=330):
+    """Return rows at random times, with quiet weekends. ``pace`` scales each day's number."""
+    random, day = np.random.default_rng(0), np.arange(days)
+    day = np.repeat(day, random.poisson(np.where(day % 7 < 5, 200, 60) * pace(day)))
+    return panel(np.sort(day + random.random(len(day))), cards=1).with_columns(
+        pl.Series(key_of(CARD), random.integers(200, size=len(day)))
+    )
+
+
+def lull(*spans, share=0.4):
+    return lambda day: np.where(sum((a <= day) & (day < b) for a, b in spans), share, 1)
+
+
+@pytest.mark.parametrize("days", [1, 30])
+@pytest.mark.parametrize(
+    ("pace", "is_refused"),
+    [
+        (lull((271, 301)), True),
+        (lull((280, 301), share=0.5), True),
+        (lambda day: lull((271, 301))(day) * (1 + day / 200), True),
+        (lull((287, 301)), False),
+        (lull((271, 330)), False),
+        (lull((271, 298)), False),
+        (lull((80, 110), (271, 301)), False),
+        (lull((301, 330), share=2.5), False),
+        (lambda day: 1 - 0.6 * np.cos((day - 290) / 20), False),
+        (lambda day: np.exp(day / 100 - 2), False),
+    ],
+    ids=[
+        *("month", "three weeks", "month in growth", "holiday", "goes on", "has ended"),
+        *("as in training", "boom", "season", "growth"),
+    ],
+)
+def test_a_lull_is_refused_only_if_it_is_long_and_ends_with_the_history(pace, is_refused, days):
+    rows, day = traffic(pace), pl.col("time") / DAY
+    tables = (rows.filter(part) for part in (day < 200, day < 301, day.is_between(301, 301 + days)))
+    assert bool(causes(*tables)) == is_refused
+
+
+def test_a_monthly_panel_needs_most_of_its_last_month():
+    months, options = np.arange(30) * 30, ("count", (60, 365), 0.0)
+    training, today = panel(months[:20], 400), panel(months[-1:], 400)
+    history = pl.concat([panel(months[:-2], 400), panel(months[-2:-1], 160)])
+    assert "has only 160 rows" in causes(training, history, today, *options)[0]
+    assert not causes(training, history, today[:160], *options)
 
 
 def test_a_gap_or_labels_that_no_feature_sees_do_not_matter():

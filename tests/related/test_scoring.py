@@ -17,6 +17,7 @@ from tests.synthetic import in_parts
 
 pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
 AT = pl.col("at")
+IS_LOST = pl.col("customer").str.ends_with("7")  # one key in ten
 
 
 def as_records(rows):
@@ -94,6 +95,19 @@ def test_evaluate_monitor_and_retune_take_related_tables(model, later, related, 
             "history-short",
             "no row in the 1.2",
         ),
+        ("logins", lambda t: t.filter(~IS_LOST), "history-short", "lost some of its keys"),
+        (
+            "logins",
+            lambda t: t.filter(~IS_LOST, CUT - timedelta(58) < AT),
+            "history-short",
+            "lost some of its keys",
+        ),
+        (
+            "logins",
+            lambda t: t.with_columns(pl.when(pl.int_range(pl.len()) % 10 > 0).then("customer")),
+            "history-short",
+            'no "customer" in 10% of its rows',
+        ),
         ("logins", lambda t: t[::5], "history-short", "looks like a sample"),
         ("logins", lambda t: [], "history-short", "has an earlier row for"),
         (
@@ -129,6 +143,21 @@ def test_a_table_that_falls_short_is_refused_and_nothing_is_written(
         )
     assert refused.value.code == code
     assert not list(tmp_path.iterdir())
+
+
+def test_new_keys_are_not_taken_for_lost_ones_and_hide_none(model, later, related):
+    cards, logins = related["cards"], related["logins"]
+    as_new = "new" + pl.col("customer")
+    newcomers = cards[:120].with_columns(as_new.alias("customer"), card="n" + pl.col("card"))
+    first_rows = later[::5].with_columns(
+        card=newcomers["card"].sample(len(later[::5]), with_replacement=True, seed=0)
+    )
+    tables = related | {"cards": pl.concat([cards, newcomers])}
+    model.predict_proba(pl.concat([later, first_rows]), related=tables)
+    their_logins = logins.filter(IS_LOST, AT > CUT).with_columns(customer=as_new)
+    grown = pl.concat([logins.filter(~IS_LOST), their_logins])
+    with pytest.raises(DataError, match="lost some of its keys"):
+        model.predict_proba(later, related=related | {"logins": grown})
 
 
 def test_a_missing_or_misspelt_table_is_named(model, later, related):

@@ -7,7 +7,7 @@ from itertools import islice, zip_longest
 import numpy as np
 import polars as pl
 
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.time.duration import time_in_words
@@ -50,6 +50,7 @@ _LEAKING_COPIES = 0.05  # a share of the events
 # The least factors that mean another unit, for rows of the same entities. `_CURRENCY` applies where
 # the history also differs from training.
 _OWN_UNIT, _CURRENCY = 6, 1.8
+_CUT_OFF, _SAME_SHAPE = 0.05, 0.15  # a share of the rows to score; a difference between two shares
 _STRETCHES, _MIN_STRETCH_ROWS = 16, 200
 
 
@@ -81,6 +82,7 @@ def judge_history(
     if history is not None:
         for share in _RECENT_SHARES:
             short += _emptied_columns(spec, usual, history, to_score.rows.all, share)
+            short += _filtered(spec, usual, history, to_score.rows.all, share)
         short += _strangers(spec, usual, history, to_score.rows.all)
         short += _renamed_entities(spec, history, to_score.rows.all)
         short += _lost_events(spec, past, to_score)
@@ -164,6 +166,47 @@ def _emptied_columns(
             is_new = (older == placeholder).sum() < _FEW_CELLS * len(older)
             if is_new and (recent == placeholder).sum() >= least:
                 yield Shortfall(f'has one new "{entity.name}" in most recent rows', times)
+
+
+def _filtered(
+    spec: HistorySpec, data: pl.DataFrame, history: pl.DataFrame, times: Floats, share: float
+) -> Iterator[Shortfall]:
+    """Find numbers that the recent history has only on one side of a limit, unlike training."""
+    if len(times) < _MANY_ROWS or not spec.sizes:
+        return
+    is_recent = pl.col(TIME).is_between(times[0] - share * spec.min_past, times[0], closed="left")
+    recent = history.filter(is_recent)
+    # Other entities may have numbers of any size.
+    known = (pl.col(k).is_in(recent[k].unique().implode()) for k in map(key_of, spec.entities))
+    rows = data.filter(*known).sort(TIME)
+    keys = rows[key_of(spec.entities[int(np.argmax(spec.entity_counts or 0))])].to_numpy()
+    for column, (low, high) in zip(spec.numbers, spec.sizes, strict=True):
+        past, now = (np.abs(table[key_of(column)].to_numpy()) for table in (recent, rows))
+        past, now, whose = past[past > 0], now[now > 0], keys[now > 0]
+        for side, sign, usual in (("under", 1, low), ("over", -1, high)):
+            if usual and _is_cut_off(sign * past, sign * now, whose, sign * usual):
+                yield Shortfall(
+                    f'has no recent row with "{column.name}" {side} {abs((sign * past).min()):g} '
+                    "in size, unlike training and the rows to score: it may be filtered",
+                    times,
+                )
+
+
+def _is_cut_off(past: Floats, now: Floats, whose: Ints, usual_low: float) -> bool:
+    """Say whether the past is the present without its low values.
+
+    A season or a trend also moves the other values, or brings the low ones only in time. A few
+    entities may change at once.
+    """
+    if len(past) < _MIN_STRETCH_ROWS or past.min() <= usual_low:
+        return False
+    is_low = now < past.min()
+    if min(len(np.unique(whose[is_low])), (~is_low).sum()) < _MANY_ROWS:
+        return False
+    quartiles = np.quantile(past, [0.25, 0.5, 0.75])[:, None]
+    change = (now[~is_low] <= quartiles).mean(axis=1) - (past <= quartiles).mean(axis=1)
+    least = min(part.mean() for part in np.array_split(is_low, 4))
+    return bool(np.abs(change).max() < _SAME_SHAPE and least >= max(_CUT_OFF, is_low.mean() / 2))
 
 
 def _strangers(

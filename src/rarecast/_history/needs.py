@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
-from rarecast._core.arrays import Bools
+from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
 from rarecast._core.time.duration import DAY
 from rarecast._core.time.span import TimeRange
@@ -16,6 +16,7 @@ from rarecast._history.spec import HistorySpec
 from rarecast._history.statistics import HistoryFeature
 
 HOLIDAY = 2 * DAY
+LULL_WEEKS = 3  # a shorter lull may be a holiday
 _STRETCHES = 1000  # about how many stretches of time the rows are counted in
 _MIN_SIZES, _MAX_SIZES = 20, 50_000
 _OTHER_UNIT = 20  # the least factor by which another unit moves both small and large values
@@ -58,7 +59,21 @@ def with_features(
         repeats_rows=repeats_rows(spec, rows),
         sizes=tuple(usual_sizes(rows[key_of(column)]) for column in spec.numbers),
         blank_shares=tuple(_blank_shares(rows, column) for column in spec.sources),
+        deepest_lull=_deepest_lull(times, LULL_WEEKS * week(spec.time, min_past)),
     )
+
+
+def week(time: Column, min_past: float) -> float:
+    """Return a week, or a like part of the past that is needed if the times are not dates."""
+    return 7 * DAY if time.kind == "date" else min_past / 8
+
+
+def _deepest_lull(times: Floats, length: float) -> float:
+    """Return the least share that a stretch has of the rows of a busier one on each side of it."""
+    ends = times[:: len(times) // _STRETCHES + 1]
+    counts = times.searchsorted(ends, "right") - times.searchsorted(ends - length, "right")
+    before, after = np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1]
+    return float((counts / np.minimum(before, after).clip(1)).min())
 
 
 def blanks(rows: pl.DataFrame, column: Column) -> tuple[Bools, Bools]:

@@ -12,6 +12,7 @@ import numpy as np
 from rarecast._core.arrays import Floats
 from rarecast._core.time.duration import DAY, Duration, length_in_words, time_in_words
 from rarecast._history.coverage import Coverage
+from rarecast._history.needs import LULL_WEEKS, week
 from rarecast._history.spec import HistorySpec, LookBack
 
 _MAX_TIMES = 10_000  # a longer table is judged at this many of its times
@@ -26,6 +27,7 @@ _LONG_PERIOD, _FEW_PERIODS = 7 * DAY, 12
 _MIN_MISSING_LABELS = 5  # the missing labels needed, beyond three standard deviations
 _SAMPLED = 2.0  # the factor by which a sample has fewer rows, or a greater share of events
 _DWINDLED = 4  # the factor by which a failing feed falls behind its past and the rows to score
+_THINNED = 0.7  # a thinned history keeps under this share of the rows on both sides of it
 _STRETCHES, _MIN_STEADY = 16, 4  # the stretches looked back on, and the fewest that set the rate
 _MANY = 20  # the least count of rows, events or entities that shows a pattern
 _PLAUSIBLE, _IMPOSSIBLE = 0.05, 1e-6  # chances that all the entities to score are new
@@ -66,6 +68,7 @@ def shortfalls(spec: HistorySpec, history: Coverage, data: Coverage) -> Iterator
         yield from _events_stop(spec, history, both, times)
         yield from _sampled(spec, history, times, len(data.rows))
         yield from _dwindled(spec, history, times, len(data.rows))
+        yield from _thinned(spec, history, data, times)
 
 
 def plainly_covers(spec: HistorySpec, history: Coverage, time: float) -> bool:
@@ -326,6 +329,68 @@ def _dwindled(
                     times,
                 )
             return
+
+
+def _thinned(
+    spec: HistorySpec, history: Coverage, data: Coverage, times: Floats
+) -> Iterator[Shortfall]:
+    """Find a lull that is longer than a holiday, and ends just where the rows to score begin."""
+    if len(data.rows) < _MANY or not spec.deepest_lull:
+        return
+    length = week(spec.time, spec.min_past)
+    starts, is_panel = _stretch_starts(history, times[0], length)
+    counts = history.rows.count(starts, starts + length)
+    # The rows to score may cover only part of a week, so the same part of each week is counted.
+    part = min(length, times[-1] - times[0] + length / 1000)
+    [now] = data.rows.count(times[:1], times[:1] + part)
+    then = history.rows.count(starts, starts + part)
+    last_days = history.rows.count(starts + length * 6 / 7, starts + length)
+    for thin in range(1 if is_panel else LULL_WEEKS, len(starts) + 1):
+        if not _is_fewer(max(then[0], then[:thin].mean()), now):
+            return
+        if not is_panel and _is_fewer(last_days[1:thin].max(), last_days[0]):
+            return  # it ended within the history
+        # The week in which the lull began is neither thin nor steady.
+        steady = counts[thin:][:1] if is_panel else counts[thin + 1 :][:_MIN_STEADY]
+        if len(steady) == (1 if is_panel else _MIN_STEADY):
+            usual = steady.min()
+        else:
+            usual = _least_in_training(spec, history) * (times[0] - starts[thin - 1]) / thin
+        if (
+            counts[:thin].max() < _THINNED * usual
+            and _is_fewer(counts[:thin].sum(), spec.deepest_lull * thin * usual)
+            and not _was_quiet_a_year_before(spec, history, starts[:thin] + length, length, usual)
+        ):
+            yield Shortfall(
+                f"has only {counts[:thin].sum():,} rows from "
+                f"{time_in_words(starts[thin - 1], spec.time)} up to the first row to score, where "
+                f"the pace before and after gives {thin * usual:,.0f}: it may be sampled, "
+                "filtered or partly loaded",
+                times,
+            )
+            return
+
+
+def _stretch_starts(history: Coverage, end: float, length: float) -> tuple[Floats, bool]:
+    """Return the starts of the last whole weeks, latest first, or a panel's last times."""
+    periods = [end]
+    while len(periods) <= _STRETCHES and periods[-1] > history.rows.first:
+        periods.append(history.rows.last_before(periods[-1]))
+    if is_panel := bool((np.diff(periods) < -length).all()):
+        return np.array(periods[1:]), is_panel
+    starts = end - length * np.arange(1.0, _STRETCHES + 1)
+    return starts[starts >= history.rows.first], is_panel
+
+
+def _is_fewer(count: float, expected: float) -> bool:
+    """Say whether a count is thinned, and by more than chance."""
+    return bool(count < min(_THINNED * expected, expected - 4 * np.sqrt(expected + count)))
+
+
+def _least_in_training(spec: HistorySpec, history: Coverage) -> float:
+    """Return training's slowest pace, for as many entities as the history has."""
+    pairs = zip(history.entities, spec.entity_counts, strict=False)
+    return min([1, *(len(keys) / usual for keys, usual in pairs)]) * spec.min_rows / spec.min_past
 
 
 def _was_quiet_a_year_before(

@@ -95,6 +95,8 @@ class UsualRows(Struct, frozen=True):
     keyless_share: float  # of the training rows
     midnight_shares: tuple[float, float]  # of the training rows, and of its own
     hourly_share: float  # of its rows, whose time is a whole hour
+    own_keyless_share: float = 1.0  # of its rows
+    last_stretch: tuple[float, int] = (0.0, 0)  # the end of training, and its rows in that stretch
 
 
 class RelatedSpec(Struct, frozen=True):
@@ -154,6 +156,7 @@ class HistorySpec(Struct, frozen=True):
     labels: LabelColumns = LabelColumns()  # with their times, an event counts from its report
     related: tuple[RelatedSpec, ...] = ()  # their features follow those of the entities
     of_earlier_rows: tuple[Column, ...] = ()  # the columns that the rows to score need not have
+    deepest_lull: float = 0.0  # the least share of the rows before and after it that a lull kept
 
     @property
     def all_features(self) -> list[HistoryFeature]:

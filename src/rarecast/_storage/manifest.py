@@ -234,6 +234,8 @@ class UsualRows(Struct, frozen=True):
     keyless_share: float
     midnight_shares: tuple[float, float]
     hourly_share: float
+    own_keyless_share: float = 1.0
+    last_stretch: tuple[float, int] = (0.0, 0)
 
 
 class RelatedSpec(Struct, frozen=True):
@@ -280,6 +282,7 @@ class HistorySpec(Struct, frozen=True):
     labels: LabelColumns = LabelColumns()
     related: tuple[RelatedSpec, ...] = ()
     of_earlier_rows: tuple[Column, ...] = ()
+    deepest_lull: float = 0.0
 
 
 class FrozenModel(Struct, frozen=True):

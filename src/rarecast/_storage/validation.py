@@ -177,6 +177,7 @@ def _check_history(spec: HistorySpec, schema: Schema) -> None:
         and 0 <= spec.min_rows <= spec.rows < 2**63
         and (spec.min_past or not spec.min_rows)
         and all(0 <= share <= 1 for share in (spec.labelled_share, spec.event_rate))
+        and 0 <= spec.deepest_lull <= 1
         and all(0 < count <= spec.rows for count in counts)
         and len(spec.sizes) in (0, len(spec.numbers))
         and all(0 <= low <= high for low, high in spec.sizes)

@@ -21,7 +21,7 @@ from rarecast._findings.history import (
     RELATED_UNREADABLE,
 )
 from rarecast._history.needs import HOLIDAY, is_rescaled, usual_sizes
-from rarecast._history.related.matching import NEARLY_ALL, are_far_fewer, are_many_more
+from rarecast._history.related.matching import NEARLY_ALL, are_far_fewer, are_fewer, are_many_more
 from rarecast._history.related.outline import KEY, Outline, share_found
 from rarecast._history.related.usual import (
     FEW_SHARE,
@@ -29,6 +29,7 @@ from rarecast._history.related.usual import (
     copied_share,
     hourly_share,
     midnight_share,
+    rows_in_stretch,
     usual_matches,
     value_share,
 )
@@ -156,9 +157,30 @@ def scoring_findings(rows: RelatedRows) -> tuple[list[Uncovered], list[Finding]]
         )
     causes += _unmatched_of_late(rows, usual.recent, scale)
     causes += _partly_loaded(rows, usual.active) if scale == 1 else ()
+    causes += _lost_keys(rows, share, examined) if scale == 1 else ()
     short = [RELATED_SHORT(table=spec.name, cause=cause) for cause in causes[:1]]
     of_table = short or content_findings(spec, outline, is_whole=scale == 1)
     return ranges, [*_row_findings(spec, usual, rows.our_outline), *of_table]
+
+
+def _lost_keys(rows: RelatedRows, share: float, examined: int) -> Iterator[str]:
+    """Find keys with no past in a table that has shrunk to match. New keys do not shrink it."""
+    usual, outline = rows.spec.usual, rows.outline
+    assert usual is not None
+    if not len(outline.times) or not are_fewer(share, usual.known_share, examined):
+        return
+    first, (end, count), wait = outline.times[0], usual.last_stretch, usual.active[0]
+    if first > usual.start + usual.max_pause and not 0 < 2 * wait <= rows.span.first - first:
+        return  # the keys' rows may be older than the table, and than any window
+    kept = outline.key_count / max(usual.keys, 1)
+    if count and first <= max(end - usual.stretch, usual.start) + usual.max_pause:
+        kept = rows_in_stretch(outline, end, usual.stretch) / count
+    if 1 / 2 < (1 - kept) / (1 - share / usual.known_share) < 2:
+        yield (
+            f'has no earlier row for the "{rows.spec.on.name}" of {1 - share:.0%} of the rows to '
+            f"score, against {1 - usual.known_share:.0%} in training, and has shrunk by "
+            f"{1 - kept:.0%}: it may have lost some of its keys"
+        )
 
 
 def _row_findings(spec: RelatedSpec, usual: UsualRows, ours: Outline) -> list[Finding]:
@@ -224,6 +246,12 @@ def content_findings(spec: RelatedSpec, outline: Outline, *, is_whole: bool) -> 
     ]
     if lost:
         cause = f"has hardly any of the values that training had in {listed(dict.fromkeys(lost))}"
+        findings.append(RELATED_SHORT(table=spec.name, cause=cause))
+    if are_many_more(outline.keyless, outline.rows, usual.own_keyless_share):
+        cause = (
+            f'has no "{spec.key.name}" in {outline.keyless / outline.rows:.0%} of its rows, '
+            f"against {usual.own_keyless_share:.0%} in training"
+        )
         findings.append(RELATED_SHORT(table=spec.name, cause=cause))
     rescaled = [
         column.name

@@ -20,6 +20,12 @@ def are_far_fewer(share: float, usual: float, keys: int) -> bool:
     return usual * keys >= _MANY and share < least * usual
 
 
+def are_fewer(share: float, usual: float, keys: int) -> bool:
+    """Say whether the share of some keys that match is below that of training, beyond chance."""
+    by_chance = 3 * (2 * usual * (1 - usual) / max(keys, 1)) ** 0.5
+    return usual * keys >= 2 * _MANY and usual - share > max(_MANY_MORE * usual, by_chance)
+
+
 def are_many_more(unmatched: int, rows: int, usual: float) -> bool:
     """Say whether far more rows have no match than the usual share."""
     limit = min(_MANY_MORE + _TIMES_MORE * usual, (1 + usual) / 2)

@@ -103,7 +103,14 @@ def usual_rows(rows: RelatedRows, start: float) -> UsualRows:
         keyless_share=rows.our_outline.keyless / rows.our_outline.rows,
         midnight_shares=(midnight_share(rows.our_outline), midnight_share(outline)),
         hourly_share=hourly_share(outline),
+        own_keyless_share=outline.keyless / outline.rows,
+        last_stretch=(span.last, rows_in_stretch(outline, span.last, stretch)),
     )
+
+
+def rows_in_stretch(outline: Outline, end: float, length: float) -> int:
+    """Count the rows in a length of time before its end."""
+    return int(np.ptp(outline.rows_before(np.array([end - length, end]))))
 
 
 def midnight_share(outline: Outline) -> float:
