@@ -5,11 +5,18 @@ sharply and about as quickly. Only unit tests of kernels, solvers and formats im
 modules.
 """
 
+from contextlib import contextmanager
+from functools import partial
+
+import pytest
+
 from rarecast import scan_table
+from rarecast._assessment import assess
 from rarecast._cli.main import main
+from rarecast._monitoring import assessment
 from rarecast._workflows.serve import online_scorer
 
-__all__ = ["main", "scorer_of", "set_limits"]
+__all__ = ["main", "scorer_of", "set_limits", "short_bootstrap"]
 
 _LIMITS = {
     "cells_scored_at_once": "_api.classifier._CELLS_SCORED_AT_ONCE",
@@ -29,6 +36,16 @@ def set_limits(monkeypatch, **limits):
     """Change block sizes and row limits, so that a small table takes a long one's path."""
     for name, value in limits.items():
         monkeypatch.setattr(f"rarecast.{_LIMITS[name]}", value)
+
+
+@contextmanager
+def short_bootstrap():
+    """Draw few resamples for the intervals of a model's own report."""
+    with pytest.MonkeyPatch.context() as patch:
+        quick = partial(assess.evaluate_scored, n_resamples=20)
+        patch.setattr(assess, "evaluate_scored", quick)
+        patch.setattr(assessment, "evaluate_scored", quick)
+        yield
 
 
 def scorer_of(model, history=None, allow=(), related=None):

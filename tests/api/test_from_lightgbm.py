@@ -8,7 +8,10 @@ import pytest
 import rarecast
 from rarecast import DataError, UsageError
 
-pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::rarecast.DataWarning"),
+    pytest.mark.usefixtures("few_resamples"),
+]
 PARAMS = {"objective": "binary", "verbose": -1, "num_threads": 1, "min_data_per_group": 5}
 
 

@@ -18,7 +18,7 @@ from tests.render.samples import AWKWARD, altered
 from tests.synthetic import claims, in_parts
 
 pytestmark = [
-    pytest.mark.usefixtures("few_resamples", "one_thread"),
+    pytest.mark.usefixtures("few_resamples", "one_thread", "rough_charts"),
     pytest.mark.filterwarnings("ignore::rarecast.DataWarning"),
 ]
 FIRST_RELEASE = Path(__file__).parents[1] / "promises" / "release_1"

@@ -11,6 +11,7 @@ import rarecast
 from rarecast._cli.main import cli
 
 QUICK = "t.csv --target fraud --ignore transaction_id --learner logistic"
+pytestmark = pytest.mark.usefixtures("few_resamples", "rough_charts")
 
 
 def estimate(results, metric):

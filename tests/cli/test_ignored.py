@@ -10,6 +10,7 @@ import rarecast
 
 QUICK = "--target fraud --ignore transaction_id --learner logistic"
 FOR_FILES = "--encoding cp1252 --separator , --sheet 1 --header 1"
+pytestmark = pytest.mark.usefixtures("few_resamples")
 
 
 def ignored(text):

@@ -6,6 +6,8 @@ import pytest
 
 import rarecast
 
+pytestmark = pytest.mark.usefixtures("few_resamples")
+
 
 def snapshots(seed, horizon=1):
     """Return synthetic monthly rows of machines, which leave when they fail."""

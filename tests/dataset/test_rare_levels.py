@@ -21,6 +21,7 @@ from rarecast._workflows.serve import warm_up
 from tests.seams import scorer_of, set_limits
 
 ROWS = 3000
+pytestmark = pytest.mark.usefixtures("few_resamples", "rough_charts")
 
 
 def _table(who, effect=0.0, seed=0):
@@ -277,27 +278,43 @@ def test_phones_and_cards_are_known_by_their_digits_and_amounts_and_times_are_no
     assert list(_train(table).features) == ["x", "who", *others]
 
 
-@pytest.mark.parametrize("name", ["notes", "AgentComment", "call_note", "note_text"])
-def test_remarks_that_repeat_name_no_one(name, tmp_path):
-    who = np.random.default_rng(1).integers(30, size=ROWS)
+def _remarks(count, name, folder):
+    """Return a table of so many remarks, and the scores of a model that keeps them in clear."""
+    who = np.random.default_rng(1).integers(count, size=ROWS)
     table = _table(who, 2.0 * (who % 3 == 0))
-    table = table.with_columns(pl.format("spoke to{} about the bill", "who"))
-    model, in_clear = _train(table.rename({"who": name})), _train(table)
+    table = table.with_columns(pl.format("spoke to{} about the bill", "who")).rename({"who": name})
+    in_clear = _train(table)
+    assert _secrets(in_clear, folder)
+    return table, in_clear.predict_proba(table)
+
+
+@pytest.fixture(scope="module")
+def many_remarks(tmp_path_factory):
+    return _remarks(30, "who", tmp_path_factory.mktemp("clear"))
+
+
+@pytest.fixture(scope="module")
+def few_remarks(tmp_path_factory):
+    return _remarks(8, "description", tmp_path_factory.mktemp("clear"))
+
+
+@pytest.mark.parametrize("name", ["notes", "AgentComment", "call_note", "note_text"])
+def test_remarks_that_repeat_name_no_one(name, many_remarks, tmp_path):
+    table, in_clear = many_remarks
+    model = _train(table := table.rename({"who": name}))
     assert not _secrets(model, tmp_path)
-    assert _secrets(in_clear, tmp_path)
-    scores = model.predict_proba(table.rename({"who": name}))
-    np.testing.assert_allclose(scores, in_clear.predict_proba(table), atol=0.02)
+    np.testing.assert_allclose(model.predict_proba(table), in_clear, atol=0.02)
 
 
 @pytest.mark.parametrize("contact", ["020 7946 0018", "+31 6 5550 7301", "07700900123", "a@b.org"])
-def test_a_few_remarks_under_any_name_are_hidden_if_one_gives_a_contact(contact, tmp_path):
-    who = np.random.default_rng(1).integers(8, size=ROWS)
-    remark = pl.format("spoke to{} about the bill", "who")
-    table = _table(who, 2.0 * (who % 3 == 0)).with_columns(description=remark).drop("who")
-    ending = pl.Series(np.where(who == 0, f", ring back on {contact}", ""))
-    with_contact = table.with_columns(pl.col("description") + ending)
-    model, in_clear = _train(with_contact), _train(table)
+def test_a_few_remarks_under_any_name_are_hidden_if_one_gives_a_contact(
+    contact, few_remarks, tmp_path
+):
+    table, in_clear = few_remarks
+    ending = f" 0 about the bill, ring back on {contact}"
+    with_contact = table.with_columns(
+        pl.col("description").str.replace(" 0 about the bill", ending)
+    )
+    model = _train(with_contact)
     assert not _secrets(model, tmp_path)
-    assert _secrets(in_clear, tmp_path)
-    scores = model.predict_proba(with_contact)
-    np.testing.assert_allclose(scores, in_clear.predict_proba(table), atol=0.02)
+    np.testing.assert_allclose(model.predict_proba(with_contact), in_clear, atol=0.02)

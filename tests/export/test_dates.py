@@ -1,5 +1,7 @@
 """Exports of models that read a local clock, or dates that are numbers."""
 
+from functools import cache
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,6 +11,7 @@ import rarecast
 RANDOM = np.random.default_rng(5)
 QUICK = {"learner": "lightgbm", "n_jobs": 1, "time": "at"}
 SECONDS = 1_680_307_200 + 1800 * RANDOM.integers(0, 48 * 100, 2500)  # from April 2023
+pytestmark = pytest.mark.usefixtures("few_resamples")
 
 
 def labelled(at, is_risky):
@@ -63,23 +66,28 @@ def test_a_clock_that_only_the_offsets_show_is_refused(tmp_path):
         rarecast.train(rows, "y", **QUICK).export(tmp_path / "model.sql")
 
 
+@cache
+def of_counts(per_second):
+    """Return the times as Unix times, or else as a spreadsheet's days, and a model of them."""
+    counts = SECONDS * per_second if per_second else SECONDS / 86_400 + 25_569
+    table = labelled(counts, moments(SECONDS, None).dt.hour() < 3)
+    return counts, rarecast.train(table, "y", types={"at": "date"}, **QUICK)
+
+
 @pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
-@pytest.mark.parametrize("count", [lambda s: s * 1000, lambda s: s / 86_400 + 25_569])
-def test_dates_that_were_counts_are_given_as_counts(engine, count):
-    table = labelled(count(SECONDS), moments(SECONDS, None).dt.hour() < 3)
-    model = rarecast.train(table, "y", types={"at": "date"}, **QUICK)
+@pytest.mark.parametrize("per_second", [1000, None])
+def test_dates_that_were_counts_are_given_as_counts(engine, per_second):
+    counts, model = of_counts(per_second)
     engine.check(
         model,
-        pl.DataFrame({"at": [*map(float, count(SECONDS[:200])), None, 7.0, 5e16, 0.0, -864e5]}),
+        pl.DataFrame({"at": [*map(float, counts[:200]), None, 7.0, 5e16, 0.0, -864e5]}),
     )
 
 
 @pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 @pytest.mark.parametrize("per_second", [None, 1, 10**3, 10**6, 10**9])
 def test_a_number_that_could_be_a_count_or_spell_a_date(engine, per_second):
-    counts = SECONDS * per_second if per_second else SECONDS / 86_400 + 25_569
-    table = labelled(counts, moments(SECONDS, None).dt.hour() < 3)
-    model = rarecast.train(table, "y", types={"at": "date"}, **QUICK)
+    counts, model = of_counts(per_second)
     odd = [86400000, 19008000, 20241301, *[50000101] * (per_second == 1)]
     engine.check(model, pl.DataFrame({"at": [*counts[:50], *odd]}, {"at": pl.Float64}))
     spelt = pl.DataFrame({"at": [20240101, 202401, 20240103103000]})

@@ -4,6 +4,7 @@ import pytest
 
 import rarecast
 from rarecast._cli.transactions import synthetic_payments
+from tests.seams import short_bootstrap
 
 
 @pytest.fixture(scope="session")
@@ -35,4 +36,5 @@ def later(payments, earlier):
 
 @pytest.fixture(scope="session")
 def model(earlier, options):
-    return rarecast.train(earlier, "fraud", **options)
+    with short_bootstrap():
+        return rarecast.train(earlier, "fraud", **options)

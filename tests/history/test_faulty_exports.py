@@ -11,6 +11,7 @@ from rarecast import DataError, DataWarning
 from tests.seams import scorer_of
 
 TIME = pl.col("timestamp")
+pytestmark = pytest.mark.usefixtures("few_resamples")
 
 
 def scores(model, data, history, **options):

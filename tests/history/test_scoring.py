@@ -18,7 +18,10 @@ from tests.seams import main, scorer_of
 from tests.synthetic import claims, estimate, in_parts
 
 TIME = pl.col("timestamp")
-pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::rarecast.DataWarning"),
+    pytest.mark.usefixtures("few_resamples"),
+]
 
 
 def scores(model, data, history, allow=()):

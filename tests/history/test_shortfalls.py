@@ -29,6 +29,7 @@ IS_OLD = datetime(2025, 4, 5) > TIME
 pytestmark = [
     pytest.mark.filterwarnings("error::rarecast.DataWarning"),
     pytest.mark.filterwarnings("ignore:.*drift"),
+    pytest.mark.usefixtures("few_resamples"),
 ]
 
 
@@ -59,7 +60,7 @@ def as_records(rows):
         (lambda rows: rows[::4], "looks like a sample"),
         (lambda rows: rows.filter(pl.int_range(pl.len()) % 7 > 2), "may be sampled"),
         (lambda rows: rows.filter(pl.col("amount") > 15), '"amount" under 15'),
-        (lambda rows: rows.filter(pl.col("amount") < 70), '"amount" over 69'),
+        (lambda rows: rows.filter(pl.col("amount") < 55), '"amount" over 54'),
         (lambda rows: rows.filter(fraud=1), "has no row in the"),
         (lambda rows: rows.with_columns(pl.when(IS_OLD).then(TIME)), '"timestamp" in 4,'),
         (lambda rows: rows.with_columns(fraud=0), "no event among its"),

@@ -16,7 +16,7 @@ from rarecast._calibration.base_rate import latest_shift
 from rarecast._core.time.duration import Duration
 from rarecast._dataset.split import TEST, plan_split
 from rarecast._rows.targets import Targets
-from tests.seams import scorer_of
+from tests.seams import scorer_of, short_bootstrap
 from tests.synthetic import codes, estimate
 
 TIME = pl.col("timestamp")
@@ -96,7 +96,8 @@ def test_immature_labels_change_nothing(model, earlier, later, options):
     is_young = TIME.max() - timedelta(days=3) < TIME
     for label in (1, None):
         changed = earlier.with_columns(fraud=pl.when(is_young).then(label).otherwise("fraud"))
-        other = rarecast.train(changed, "fraud", **options)
+        with short_bootstrap():
+            other = rarecast.train(changed, "fraud", **options)
         assert other.report.to_dict() == model.report.to_dict()
         assert other.threshold == model.threshold
     assert f"out {earlier.filter(is_young).height} rows" in codes(model)["labels-immature"].message

@@ -9,7 +9,7 @@ from benchmarks.acting import as_of, cases
 from benchmarks.monitored_loans import Fault, loans, trained
 from rarecast._assessment.monitored import MonitoredEvidence
 
-pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread")
+pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread", "rough_charts")
 APRIL, SEPTEMBER, OCTOBER, DECEMBER = 3, 8, 9, 11
 MONTH = pl.col("day").dt.month() - 1
 DEBT_FADES = Fault("decay", SEPTEMBER, size=0.3, column="debt")

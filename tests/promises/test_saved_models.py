@@ -7,6 +7,7 @@ import json
 import zipfile
 from pathlib import Path
 
+import msgspec
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -15,7 +16,10 @@ import rarecast
 
 HERE = Path(__file__).parent
 MODELS = sorted(HERE.glob("format_*/*.rarecast"))
-pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::rarecast.DataWarning"),
+    pytest.mark.usefixtures("rough_charts"),
+]
 
 
 def test_every_format_has_its_models(tmp_path):
@@ -27,12 +31,15 @@ def test_every_format_has_its_models(tmp_path):
 
 @pytest.mark.parametrize("saved_again", [False, True])
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
-def test_a_released_model_opens_whole(path, saved_again, tmp_path):
+def test_a_released_model_opens_whole(path, saved_again, tmp_path, request):
     expected = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
     model = rarecast.load(path)
     if saved_again:
         model.save(tmp_path / "again")
-        model = rarecast.load(tmp_path / "again")
+        first, model = model, rarecast.load(tmp_path / "again")
+        if "report" in expected:  # the same evidence gives the same charts
+            assert evidence_of(model) == evidence_of(first)
+            request.getfixturevalue("no_charts")
 
     assert list(model.classes) == expected["classes"]
     for name in ("features", "threshold", "threshold_rule"):
@@ -57,6 +64,10 @@ def test_a_released_model_opens_whole(path, saved_again, tmp_path):
         assert_as_stored(model.contributions(rows, **options)[:5], expected["contributions"])
         for column, effects in expected["effects"].items():
             assert_as_stored(model.effects(column), effects)
+
+
+def evidence_of(model):
+    return msgspec.json.encode(model.report._evidence, enc_hook=lambda array: array.tolist())
 
 
 def assert_as_stored(frame, columns):

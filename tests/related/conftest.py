@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import rarecast
+from tests.seams import short_bootstrap
 
 START, CUT = datetime(2025, 1, 1), datetime(2025, 3, 22)
 QUICK = {
@@ -89,7 +90,8 @@ def related(tables):
 
 @pytest.fixture(scope="session")
 def model(earlier, related):
-    return rarecast.train(earlier, "fraud", time="at", related=relations(**related), **QUICK)
+    with short_bootstrap():
+        return rarecast.train(earlier, "fraud", time="at", related=relations(**related), **QUICK)
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,10 @@ from tests.related.conftest import CUT, QUICK, relations, renamed_from
 from tests.seams import main, scorer_of, set_limits
 from tests.synthetic import in_parts
 
-pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::rarecast.DataWarning"),
+    pytest.mark.usefixtures("few_resamples"),
+]
 AT = pl.col("at")
 IS_LOST = pl.col("customer").str.ends_with("7")  # one key in ten
 

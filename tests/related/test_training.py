@@ -14,7 +14,10 @@ from rarecast._workflows.serve import warm_up
 from tests.related.conftest import CUT, QUICK, START, relations, renamed_from, shop
 from tests.seams import scorer_of
 
-pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::rarecast.DataWarning"),
+    pytest.mark.usefixtures("few_resamples"),
+]
 AT = pl.col("at")
 
 

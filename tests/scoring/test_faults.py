@@ -17,7 +17,10 @@ from rarecast._scoring.partitioned import score_into_folder
 from tests.seams import scorer_of
 from tests.synthetic import in_parts
 
-pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::rarecast.DataWarning"),
+    pytest.mark.usefixtures("few_resamples"),
+]
 ROW = pl.int_range(pl.len())
 
 

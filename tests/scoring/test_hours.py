@@ -11,6 +11,7 @@ from rarecast import DataError, DataWarning
 from tests.seams import scorer_of
 
 AT = pl.col("at")
+pytestmark = pytest.mark.usefixtures("few_resamples")
 
 
 def alarms(step=timedelta(seconds=433), rows=4000, night=3.0):

@@ -16,6 +16,7 @@ SAS_SECONDS = (MOMENT - datetime(1960, 1, 1)).total_seconds()
 SPSS_SECONDS = (MOMENT - datetime(1582, 10, 14)).total_seconds()
 DAYS = SAS_SECONDS // 86_400
 XPT, SAV, DTA = pyreadstat.write_xport, pyreadstat.write_sav, pyreadstat.write_dta
+pytestmark = pytest.mark.usefixtures("few_resamples")
 
 
 @pytest.mark.parametrize(

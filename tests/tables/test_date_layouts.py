@@ -16,6 +16,7 @@ from rarecast._tables.parsing.zones import written_offset
 DAYS = pl.Series("at", [date(2022, 1, 1) + timedelta(n) for n in range(1096)])
 AS_DATE = {"types": {"at": "date"}}
 FORMS = ["%m%d%Y", "%d%m%Y", "%m%d%y", "%d%m%y", "%y%m%d", "%m%Y"]
+pytestmark = pytest.mark.usefixtures("few_resamples")
 
 
 def time_of(cells, **options):

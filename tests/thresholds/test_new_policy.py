@@ -15,7 +15,7 @@ from tests.synthetic import claims, estimate, in_parts
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::rarecast.DataWarning"),
-    pytest.mark.usefixtures("few_resamples", "one_thread"),
+    pytest.mark.usefixtures("few_resamples", "one_thread", "rough_charts"),
 ]
 OPTIONS = {"threshold": "if_open=0.1", "time": "week", "learner": "logistic", "ignore": "open"}
 

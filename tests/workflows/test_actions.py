@@ -18,7 +18,7 @@ from tests.synthetic import estimate, in_parts
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::rarecast.DataWarning"),
-    pytest.mark.usefixtures("few_resamples", "one_thread"),
+    pytest.mark.usefixtures("few_resamples", "one_thread", "rough_charts"),
 ]
 OPTIONS = {"time": "at", "ignore": "card", "learner": "logistic"}
 TABLE = priced_payments()

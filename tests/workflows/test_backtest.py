@@ -17,6 +17,7 @@ from tests.synthetic import estimate, in_parts
 QUICK = {"time": "at", "ignore": "card", "learner": "logistic", "n_jobs": 1}
 DAILY = "top=20,per=1d,one_per=card"
 STEADY = payments(days=42)
+pytestmark = pytest.mark.usefixtures("rough_charts")
 
 
 def day(number):

@@ -9,7 +9,7 @@ import rarecast
 from benchmarks.acting import ROLES, as_of, cases, with_blocks
 from tests.workflows.test_late_labels import figure, level, warned
 
-pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread")
+pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread", "rough_charts")
 HIDING = {role: ROLES[role] for role in ("blocked", "logged", "audited")}
 QUICK = {"learner": "logistic", "threshold": 0.2, "ignore": ["day", "reported"]}
 

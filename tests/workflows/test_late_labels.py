@@ -11,7 +11,7 @@ import rarecast
 from benchmarks.acting import as_of, cases
 from rarecast._training.features.fold_data import FoldData
 
-pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread")
+pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread", "rough_charts")
 TIMED = {"time": "day", "learner": "logistic", "threshold": 0.2}
 LATE = TIMED | {"label_time": "reported"}
 

@@ -10,7 +10,10 @@ from benchmarks.acting import cases, with_blocks
 from rarecast._cli.transactions import synthetic_payments
 from rarecast._tables.formats.csv.file import CsvFile
 
-pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::rarecast.DataWarning"),
+    pytest.mark.usefixtures("few_resamples"),
+]
 
 
 @pytest.fixture

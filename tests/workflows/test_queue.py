@@ -19,6 +19,7 @@ from tests.synthetic import estimate, in_parts
 RULE = "top=10,per=1d,one_per=card"
 QUICK = {"ignore": "card", "learner": "logistic", "n_jobs": 1}
 PAST, NEW = payments(), payments(days=5, seed=1).sample(fraction=1, shuffle=True, seed=0)
+pytestmark = pytest.mark.usefixtures("few_resamples", "rough_charts")
 
 
 def day_of(rows):

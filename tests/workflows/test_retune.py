@@ -10,7 +10,10 @@ from scipy.special import expit, logit
 import rarecast
 from tests.synthetic import claims
 
-pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::rarecast.DataWarning"),
+    pytest.mark.usefixtures("few_resamples"),
+]
 TESTED = {"test_size": 0.2, "refit": False}
 
 

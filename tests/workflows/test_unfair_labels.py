@@ -10,7 +10,10 @@ import pytest
 import rarecast
 from rarecast import DataError
 
-pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::rarecast.DataWarning"),
+    pytest.mark.usefixtures("few_resamples"),
+]
 QUICK = {"learner": "logistic", "n_jobs": 1}
 FILED, LATE = pl.col("filed"), pl.col("filed") > datetime(2025, 3, 20)
 

@@ -13,7 +13,7 @@ from tests.synthetic import claims, estimate
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::rarecast.DataWarning"),
-    pytest.mark.usefixtures("few_resamples", "one_thread"),
+    pytest.mark.usefixtures("few_resamples", "one_thread", "rough_charts"),
 ]
 
 

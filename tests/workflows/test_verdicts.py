@@ -11,7 +11,7 @@ from benchmarks.verdicts import World, verdicts
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::rarecast.DataWarning"),
-    pytest.mark.usefixtures("few_resamples"),
+    pytest.mark.usefixtures("few_resamples", "rough_charts"),
 ]
 
 WORLD = World(strength=1.8, intercept=-4.0)
@@ -91,6 +91,7 @@ def test_rows_that_calibrated_the_probabilities_do_not_confirm_them(model):
     assert verdicts(model.retune(later).report)["probabilities"] == "unsure"
 
 
+@pytest.mark.usefixtures("no_charts")
 @pytest.mark.parametrize("refit", [False, True])
 @pytest.mark.parametrize(("fault", "verdict"), [("none", "yes"), ("odds down", "no")])
 def test_a_new_threshold_leaves_the_verdict_on_the_probabilities(tmp_path, refit, fault, verdict):
