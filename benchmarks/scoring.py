@@ -46,7 +46,7 @@ def synthetic(rows, levels, seed):
     """Return a pandas frame, the same as a matrix of floats, and labels."""
     rng = np.random.default_rng(seed)
     numbers = rng.normal(size=(rows, FEATURES - len(levels)))
-    codes = np.column_stack([rng.integers(0, count, rows) for count in levels])
+    codes = np.array([rng.integers(0, count, rows) for count in levels]).reshape(-1, rows).T
     risk = 0.4 * (numbers[:, :10].sum(axis=1) + np.sin(codes).sum(axis=1)) - 2
     numbers[:, :GAPPY][rng.random((rows, GAPPY)) < 0.1] = np.nan
     frame = pd.DataFrame(numbers, columns=[f"x{i}" for i in range(numbers.shape[1])])

@@ -1,6 +1,6 @@
 """The scoring service beside FastAPI with pandas and LightGBM, on loopback.
 
-    python benchmarks/service.py [--seconds 10] [--requests 200000] [--history-rows 1000000]
+    python -m benchmarks.service [--seconds 10] [--requests 200000]
 
 Install fastapi and psutil. The data is synthetic, and every request has one record. Both servers
 run the same trees in one Uvicorn worker, with no access log, and the clients share one process.
@@ -15,8 +15,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
-from datetime import datetime
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,19 +26,18 @@ import lightgbm
 import numpy as np
 import psutil
 import uvloop
-from scoring import LEVELS, synthetic
 
 import rarecast
-from rarecast._cli.transactions import synthetic_payments
+from benchmarks.scoring import LEVELS, synthetic
 
 PEER = """
-import lightgbm, pandas as pd
+import lightgbm, numpy as np, pandas as pd
 from fastapi import FastAPI
 from pydantic import BaseModel
 
 app, booster = FastAPI(), lightgbm.Booster(model_file="model.txt")
 names = booster.feature_name()
-categories = dict(zip([n for n in names if n[0] == "c"], booster.pandas_categorical))
+categories = dict(zip([n for n in names if n[0] == "c"], booster.pandas_categorical or ()))
 dtypes = {n: pd.CategoricalDtype(levels) for n, levels in categories.items()}
 
 class Request(BaseModel):
@@ -47,10 +45,13 @@ class Request(BaseModel):
 
 @app.post("/predict")
 async def predict(request: Request):  # quicker than a plain def, which FastAPI runs in a thread
-    frame = pd.DataFrame({
-        n: pd.array([record[n] for record in request.records], dtypes.get(n, "float64"))
-        for n in names
-    })
+    if categories:
+        frame = pd.DataFrame({
+            n: pd.array([record[n] for record in request.records], dtypes.get(n, "float64"))
+            for n in names
+        })
+    else:  # numbers need no pandas
+        frame = np.array([[record[n] for n in names] for record in request.records], float)
     scores = booster.predict(frame, num_threads=1).tolist()
     return {"predictions": [{"probability": p, "prediction": p >= 0.5} for p in scores]}
 
@@ -151,21 +152,23 @@ def heading(subject):
     print("|---" * 6 + "|")
 
 
-def beside_the_peer(folder, arguments):
-    frame, _, event = synthetic(30_000, LEVELS, seed=0)
+def beside_the_peer(folder, arguments, levels):
+    frame, _, event = synthetic(30_000, levels, seed=0)
     params = {"objective": "binary", "num_leaves": 31, "verbose": -1, "num_threads": 1}
     booster = lightgbm.train(params, lightgbm.Dataset(frame, event), arguments.trees)
     booster.save_model(folder / "model.txt")
     rarecast.from_lightgbm(booster).save(folder / "trees.rarecast")
     (folder / "peer.py").write_text(PEER)
-    new = synthetic(1000, LEVELS, seed=1)[0]
+    new = synthetic(1000, levels, seed=1)[0]
     records = new.astype(object).where(new.notna(), None).to_dict("records")
     work = [{"records": [record]} for record in records], booster.predict(new)
     with (
         serving(folder, "rarecast", "serve", "trees.rarecast") as (port, process),
         serving(folder, "uvicorn", "peer:app", "--no-access-log") as (peer, _),
     ):
-        heading(f"{arguments.trees} trees, {new.shape[1]} columns")
+        heading(
+            f"{arguments.trees} trees, {new.shape[1]} columns, {len(levels)} of them categories"
+        )
         cases = {"rarecast": (port, *work), "FastAPI, pandas, LightGBM": (peer, *work)}
         results = {clients: in_turns(cases, clients, arguments.seconds) for clients in (1, 32)}
         print()
@@ -195,56 +198,15 @@ def soak(port, process, work, requests):
     )
 
 
-def with_history(folder, arguments):
-    days, start = 100, datetime(2025, 1, 1)
-    small = synthetic_payments(1000, days, start=start, seed=0)
-    options = {"time": "timestamp", "label_delay": "7d", "learner": "lightgbm", "refit": False}
-    model = rarecast.train(small, "fraud", entities=["card", "terminal"], **options)
-    plain = rarecast.train(small, "fraud", ignore=["card", "terminal"], **options)
-    model.save(folder / "entities.rarecast")
-    plain.save(folder / "plain.rarecast")
-    rows = synthetic_payments(arguments.history_rows // 75, days, start=start, seed=1)
-    # No two records share an entity, so each has the same score alone as among the others.
-    history = rows[-arguments.history_rows - 1000 : -1000]
-    new = rows[-1000:].drop("fraud")
-    new = new.filter(new["card"].is_first_distinct() & new["terminal"].is_first_distinct())
-    history.write_parquet(folder / "history.parquet")
-    history.clear().write_parquet(folder / "empty.parquet")
-    records = new.cast({"timestamp": str}).to_dicts()
-    bodies = [{"records": [record]} for record in records]
-    served = {
-        f"{history.height:,} rows of history": (
-            ["entities.rarecast", "--history", "history.parquet"],
-            model.predict_proba(new, history=history),
-        ),
-        "the same model, empty history": (
-            ["entities.rarecast", "--history", "empty.parquet", "--allow", "history-short"],
-            model.predict_proba(new, history=[], allow="history-short"),
-        ),
-        "a model without entities": (["plain.rarecast"], plain.predict_proba(new)),
-    }
-    with ExitStack() as stack:
-        cases = {}
-        for name, (flags, both) in served.items():
-            port, _ = stack.enter_context(serving(folder, "rarecast", "serve", *flags))
-            cases[name] = port, bodies, both[:, 1]
-        heading(f"{len(model._model.history.features)} history features")
-        (_, full), *others = in_turns(cases, 1, arguments.seconds)
-    print()
-    for name, (_, median) in zip(list(served)[1:], others, strict=True):
-        print(f"With the history, a record takes {full / median:.1f} times as long as with {name}.")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=10, help="for each row of a table")
     parser.add_argument("--trees", type=int, default=500)
     parser.add_argument("--requests", type=int, default=200_000)
-    parser.add_argument("--history-rows", type=int, default=1_000_000)
     arguments = parser.parse_args()
     with TemporaryDirectory() as name:
-        beside_the_peer(Path(name), arguments)
-        with_history(Path(name), arguments)
+        for levels in (LEVELS, ()):
+            beside_the_peer(Path(name), arguments, levels)
 
 
 if __name__ == "__main__":

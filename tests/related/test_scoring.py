@@ -189,10 +189,7 @@ def test_a_new_card_is_scored_with_a_warning_and_a_stray_time_is_not(model, late
 def test_the_service_gives_the_offline_scores_and_refuses_a_stale_past(
     model, later, related, scores
 ):
-    scorer, records = (
-        pickle.loads(pickle.dumps(scorer_of(model, related=related))),
-        as_records(later),
-    )
+    scorer, records = (scorer_of(model, related=related), as_records(later))
     singly = [scorer.score([record], 0, None)[0] for record in records[:40]]
     assert [prediction.probability for prediction in singly] == scores[:40].tolist()
     assert not any(prediction.warnings for prediction in singly)
@@ -203,7 +200,9 @@ def test_the_service_gives_the_offline_scores_and_refuses_a_stale_past(
     assert [p.probability for p in scorer.score([records[0], late], 0, None)] == [scores[0], None]
     with pytest.raises(DataError, match="is stale"):
         scorer.score([late], 0, None)
-    record = describe_service(scorer, "", False)["components"]["schemas"]["Record"]
+    record = describe_service(scorer.running.scorer, scorer.running.deployment, False)[
+        "components"
+    ]["schemas"]["Record"]
     assert sorted(record["required"]) == ["amount", "at", "card"]
 
 
