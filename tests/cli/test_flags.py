@@ -135,7 +135,7 @@ USUAL = {
 WITHOUT_KEYWORD = {"out", "reports", "as_json", "strict", "escape_formulas", "progress"}
 WITHOUT_KEYWORD |= {"scheduler", "workers"}
 TESTED_ELSEWHERE = {"history", "allow", "action"}  # with entities, each refusal, and actions
-TESTED_ELSEWHERE |= {"related", "related_on", "related_time"}
+TESTED_ELSEWHERE |= {"related", "related_on", "related_time", "like"}
 
 
 @pytest.fixture(scope="module")

@@ -5,17 +5,20 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Literal
 
+from rarecast._api.like import taking_like
 from rarecast._api.model import Model
 from rarecast._api.report import Report
+from rarecast._assessment.stores import with_store_seen
 from rarecast._cluster import runner_for
 from rarecast._core.errors import DataError, check_choice
 from rarecast._core.finding import Finding, warn_of
 from rarecast._core.time.duration import Duration
+from rarecast._dataset.stores import with_store_roles
 from rarecast._evaluation.results import Evidence
 from rarecast._findings.models import option_ignored
 from rarecast._findings.refusals import Allow
 from rarecast._findings.traits import RAISED_BY_TRAINING
-from rarecast._history.related.relations import with_related
+from rarecast._history.related.relations import with_training_tables
 from rarecast._learners.registry import LEARNERS
 from rarecast._options import TrainOptions
 from rarecast._render.progress import progress_display
@@ -34,10 +37,12 @@ _MODEL_IS_KEPT = (
 )
 
 
+@taking_like
 def train(
     data: object,
-    target: str,
+    target: str | None = None,
     *,
+    like: Model | None = None,
     pos_label: object = None,
     ignore: str | Iterable[str] = (),
     types: Mapping[str, str] | None = None,
@@ -74,9 +79,14 @@ def train(
     ----------
     data
         A file, a folder or list of files, a `scan_table`, or a Polars, pandas or Arrow frame.
-        Of a file, only the sampled rows are held in memory.
+        Of a file, only the sampled rows are held in memory. A service's store supplies its related
+        tables, and the roles ``label_time``, ``blocked``, ``logged`` and ``audited``.
     target
         The column with the two labels. Rows with no label are left out, and counted.
+    like
+        A model whose target, options and rule are used wherever this call gives none. Columns that
+        its training lacked are ignored. ``ignore``, ``types``, ``related`` and ``allow`` add to its
+        own.
     pos_label
         The event. By default it is 1, true or yes, or else the rarer label.
     ignore
@@ -173,7 +183,7 @@ def train(
     [False, True]
     """
     options = _checked(locals())
-    return fit_model(_opened(data, options, related), options, n_jobs, client, progress)
+    return fit_model(*_training_table(data, options, related), n_jobs, client, progress, depth=3)
 
 
 def compare(
@@ -240,7 +250,7 @@ def compare(
         warn_of([option_ignored("test_size", "the rows of test (--test) are the test rows")])
     if test is not None or test_size == "auto":
         options = replace(options, test_size=_COMPARED_SHARE if test is None else 0)
-    table = _opened(data, options, related)
+    table, options = _training_table(data, options, related)
     test_table = None if test is None else _opened(test, options)
     runner = runner_for(client, n_jobs)
     with progress_display(progress) as show:
@@ -323,7 +333,8 @@ def backtest(
     [20.0, 30.0]
     """
     options, length = _checked(locals()), Duration.of("every", every)
-    table, runner = _opened(data, options, related), runner_for(client, n_jobs)
+    table, options = _training_table(data, options, related)
+    runner = runner_for(client, n_jobs)
     with progress_display(progress) as show:
         evidence, replay = backtest_workflow(table, options, length, periods, runner, show)
     warn_of(findings_to_warn_of(evidence))
@@ -335,8 +346,14 @@ def _checked(arguments: Mapping[str, Any]) -> TrainOptions:
     return TrainOptions.of(arguments)
 
 
-def _opened(data: object, options: TrainOptions, related: object = None) -> Table:
-    return with_related(open_table(data, ReadOptions(allow=options.allow)), related)
+def _opened(data: object, options: TrainOptions) -> Table:
+    return open_table(data, ReadOptions(allow=options.allow))
+
+
+def _training_table(
+    data: object, options: TrainOptions, related: object
+) -> tuple[Table, TrainOptions]:
+    return with_store_roles(with_training_tables(_opened(data, options), related), options)
 
 
 def fit_model(
@@ -345,13 +362,14 @@ def fit_model(
     n_jobs: int | None,
     client: Any = None,
     progress: bool | Literal["auto"] = False,
+    depth: int = 2,
 ) -> Model:
     """Train, warn of the findings, and refuse a floor that cannot be promised."""
     runner = runner_for(client, n_jobs)
     with progress_display(progress) as show:
         table = _opened(data, options)
-        artifact = train_workflow(table, options, runner, show)
-    warn_of(findings_to_warn_of(artifact.evidence), depth=2)
+        artifact = with_store_seen(train_workflow(table, options, runner, show), table)
+    warn_of(findings_to_warn_of(artifact.evidence), depth)
     model = Model(artifact)
     try:
         require_floor(model.report.findings, table.allow, _MODEL_IS_KEPT)

@@ -28,8 +28,8 @@ def find_roles(
     group: str | None,
 ) -> Roles:
     """Use the columns named, or else the columns that had each role in training, if present."""
-    if artifact.roles:
-        old = artifact.roles
+    if known := artifact.roles or table.roles:
+        old = known
     else:
         features = {column.name for column in ModelScorer.of(artifact.model, table).columns}
         others = [target] if target else [name for name in table.columns if name not in features]
@@ -59,6 +59,15 @@ def inherited_roles(old: Roles, table: Table, inputs: Sequence[Column]) -> Roles
             return None
         return structs.replace(column, name=Setting(table, inputs).find(column).name)
 
+    if own := table.roles:
+        old = structs.replace(
+            own,
+            target=old.target,
+            weight=old.weight,
+            group=old.group,
+            entity=old.entity,
+            time=old.time or own.time,
+        )
     labels = old.labels.among(table.has)
     if labels.time and old.time:
         table.find(old.time.name)  # a label's time means nothing without the row's
@@ -104,7 +113,7 @@ def final_label_findings(artifact: Artifact, roles: Roles) -> list[Finding]:
 def absent_block_findings(artifact: Artifact, table: Table) -> list[Finding]:
     """Refuse a table that has a blocking system's columns, but does not mark the blocked rows."""
     trained = artifact.roles.labels if artifact.roles else None
-    if not (trained and trained.blocked) or table.has(trained.blocked.name):
+    if not (trained and trained.blocked) or table.has(trained.blocked.name) or table.roles:
         return []
     present = [c.name for c in (trained.audited, trained.logged) if c and table.has(c.name)]
     if not present:

@@ -26,7 +26,7 @@ from rarecast._core.finding import Finding
     "-o", "--out", metavar="OUT", help="Write the scored rows: .csv, .tsv, .jsonl or .parquet."
 )
 @options.column("--keep", "A column to copy to the scored rows. Repeatable.", multiple=True)
-@options.together(options.recipe, options.refit)
+@options.together(options.target, options.recipe, options.refit)
 @options.together(options.reporting, options.computing, options.reading)
 def backtest(
     data: str,

@@ -19,7 +19,9 @@ _FOR_COLUMNS = ("probability", "prediction", "regression", "negative_keep_rate",
 
 @click.command()
 @click.argument("data")
-@options.column("--target", "The column that holds the outcome.  [default: the model's]")
+@options.column(
+    "--target", "The column that holds the outcome.  [default: the model's or the store's]"
+)
 @click.option(
     "--model",
     "models",
@@ -77,6 +79,8 @@ def evaluate(
         )
         steps.check_outputs([], reports, table, history, *models)
         if not models:
+            if "target" not in keywords and not table.store:
+                raise click.UsageError("Name the column that holds the outcome with --target.")
             if keywords.pop("n_jobs", 1) != 1:
                 warnings.ignore(["n_jobs"], "without --model, the work is done on one thread")
             if "regression" in keywords:
@@ -85,7 +89,9 @@ def evaluate(
         else:
             evidence = _of_models(models, table, progress, history=history, **keywords)
             several = len(models) > 1
-            evidence = structs.replace(evidence, data_options=data_options, names_are_files=several)
+            evidence = structs.replace(
+                evidence, data_options=steps.as_shown(data_options), names_are_files=several
+            )
         model = models[0] if len(models) == 1 else None
         steps.deliver(
             Report(evidence), warnings, reports=reports, as_json=as_json, model=model, data=data
@@ -98,8 +104,6 @@ def _check_together(models: tuple[str, ...], keywords: dict[str, Any]) -> None:
             raise click.UsageError(f"--{stray[0]} does not go with --model.")
     elif not keywords.keys() & {"probability", "prediction"}:
         raise click.UsageError("Say what to evaluate: --model, --probability or --prediction.")
-    elif "target" not in keywords:
-        raise click.UsageError("Name the column that holds the outcome with --target.")
     elif keywords.keys() & {"scheduler", "workers"}:
         raise click.UsageError("--scheduler and --workers go with --model.")
     elif stray := [name for name in ("history", "related") if name in keywords]:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,9 +23,11 @@ from rarecast._cli.terminal import print_message
 from rarecast._cli.train import compare, train
 from rarecast._core.errors import DataError, ModelFileError, UsageError
 from rarecast._core.outputs import clean_termination
+from rarecast._store.database import without_password
 
 FAILED, BAD_USAGE = 1, 2
 INTERRUPTED, PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
+_ADDRESS = re.compile("postgres(ql)?://.*", re.IGNORECASE | re.DOTALL)
 
 
 class _OrderedGroup(click.Group):
@@ -89,9 +92,18 @@ def _run(arguments: list[str]) -> int:
         return stop.exit_code
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "rarecast"
-        print_message("error", f"{error.format_message()} See `{command} --help`.")
+        message = _without_passwords(error.format_message(), arguments)
+        print_message("error", f"{message} See `{command} --help`.")
         return BAD_USAGE
     return 0
+
+
+def _without_passwords(message: str, arguments: list[str]) -> str:
+    """Cut short any database's address, as Click quotes the arguments that it refuses."""
+    for found in filter(None, map(_ADDRESS.search, arguments)):
+        for written in (found[0], repr(found[0])[1:-1]):
+            message = message.replace(written, without_password(found[0]))
+    return message
 
 
 def _explain(error: BaseException) -> str:

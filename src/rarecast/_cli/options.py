@@ -109,11 +109,10 @@ def _by_table(context: click.Context, option: click.Parameter, texts: tuple[str,
 def _relations(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
     tables = _by_table(context, option, texts) or {}
     keys, times = context.meta["related_on"], context.meta["related_time"]
-    for name in {*keys, *times} - {*tables}:
-        raise click.UsageError(f"No table is called {name!r}. Give it with --related {name}=DATA.")
     pairs = {name: on.split("=", 1) if "=" in on else on for name, on in keys.items()}
     entries = {
-        n: given(data=data, on=pairs.get(n), time=times.get(n)) for n, data in tables.items()
+        name: given(data=tables.get(name), on=pairs.get(name), time=times.get(name))
+        for name in {**tables, **keys, **times}
     }
     return entries or None
 
@@ -170,8 +169,8 @@ roles = together(
     column("--sample-weight", "A column of sampling weights."),
     column("--groups", "A column that ties rows together, such as a customer."),
 )
+target = column("--target", "The column that holds the outcome.", required=True)
 recipe = together(
-    column("--target", "The column that holds the outcome.", required=True),
     column("--ignore", "A column not to learn from. Repeatable.", multiple=True),
     threshold,
     roles,

@@ -14,9 +14,10 @@ from rarecast._core.cloud.address import Location
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import warn_of
 from rarecast._core.outputs import check_output, own_descriptor
-from rarecast._history.related.relations import naming_the_table
+from rarecast._history.related.relations import naming_the_table, with_stored_related
 from rarecast._render.formats import json_text, report_writer
 from rarecast._render.text import summary_text
+from rarecast._store.database import without_password
 from rarecast._tables.ignored import ignored_options
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import Table, open_table
@@ -28,7 +29,7 @@ def open_data(data: str, reading: dict[str, Any], related: Related = None) -> Ta
     """Open a table without reading its rows, and warn of the options that do not suit it."""
     table = open_table(data, ReadOptions(**reading))
     warn_of(ignored_options(table))
-    return table.with_related(open_related(related, reading))
+    return _with_related(table, related, reading)
 
 
 def open_with_history(
@@ -48,7 +49,14 @@ def open_two(
     options = ReadOptions(**reading)
     tables = open_table(data, options), open_table(other, replace(options, types=None))
     warn_of(ignored_options(*tables))
-    return tables[0].with_related(open_related(related, reading)), tables[1]
+    return _with_related(with_stored_related(*tables), related, reading), tables[1]
+
+
+def _with_related(table: Table, related: Related, reading: dict[str, Any]) -> Table:
+    tables = {**table.related, **open_related(related, reading)}
+    for name in (name for name in related or () if name not in tables):
+        raise click.UsageError(f"No table is called {name!r}. Give it with --related {name}=DATA.")
+    return table.with_related(tables)
 
 
 def open_related(related: Related, reading: dict[str, Any]) -> dict[str, Table]:
@@ -56,8 +64,9 @@ def open_related(related: Related, reading: dict[str, Any]) -> dict[str, Table]:
     options = replace(ReadOptions(**reading), types=None, sheet=None, header=None)
     tables = {}
     for name, entry in (related or {}).items():
-        with naming_the_table(name):
-            tables[name] = open_table(entry if isinstance(entry, str) else entry["data"], options)
+        if data := entry if isinstance(entry, str) else entry.get("data"):
+            with naming_the_table(name):
+                tables[name] = open_table(data, options)
     return tables
 
 
@@ -114,4 +123,16 @@ def named(report: Report, model: str | None, data: str | None) -> Report:
 
 def _file(path: str | None) -> str | None:
     """Return a path as it was typed, unless it names a stream that a later command cannot read."""
-    return path if path not in (None, "-") and own_descriptor(str(path)) is None else None
+    if path is None or path == "-" or own_descriptor(path) is not None:
+        return None
+    return without_password(path)
+
+
+def as_shown(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that name tables, without any password."""
+    shown = dict(options)
+    if "history" in shown:
+        shown["history"] = without_password(shown["history"])
+    if "related" in shown:
+        shown["related"] = {name: without_password(data) for name, data in shown["related"].items()}
+    return shown

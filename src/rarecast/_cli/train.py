@@ -22,11 +22,16 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("data")
 @click.option("-o", "--out", metavar="MODEL", required=True, help="The file to save the model in.")
+@options.column("--target", "The column that holds the outcome. Needed unless --like is given.")
+@click.option(
+    "--like", metavar="MODEL", help="Take this model's target and options, but for those given."
+)
 @options.together(options.recipe, options.refit)
 @options.together(options.reporting, options.computing, options.reading)
 def train(
     data: str,
     out: str,
+    like: str | None,
     reports: tuple[str, ...],
     as_json: bool,
     strict: bool,
@@ -36,15 +41,21 @@ def train(
 ) -> None:
     """Fit a model, choose its threshold and test it.
 
-    DATA is a table (CSV, TSV, Parquet, Excel, JSON Lines...), a folder of parts, or - for standard
-    input. The default threshold rule is f1.
+    DATA is a table (CSV, TSV, Parquet, Excel, JSON Lines...), a folder of parts, a service's store,
+    or - for standard input. The default threshold rule is f1.
     """
+    if like is None and keywords["target"] is None:
+        raise click.UsageError("Missing option '--target', or a model to take it from with --like.")
+
+    from rarecast._api.model import load
     from rarecast._api.train import train
     from rarecast._cli import steps
 
     with watch_warnings(strict) as warnings:
+        keywords["like"] = None if like is None else load(like)
         table = steps.open_data(data, take(keywords, *READING), keywords["related"])
         steps.check_outputs([out], reports, table)
+        steps.check_outputs([], reports, like)
         try:
             with connect(scheduler, workers) as client:
                 model = train(table, client=client, **given(**keywords))
@@ -80,7 +91,9 @@ def _set_aside(model: "Model", out: str) -> str:
 @click.command()
 @click.argument("data")
 @click.option("--test", metavar="DATA", help="Test on this table, not on a share of DATA.")
-@options.together(options.recipe, options.reporting, options.computing, options.reading)
+@options.together(
+    options.target, options.recipe, options.reporting, options.computing, options.reading
+)
 def compare(
     data: str,
     test: str | None,

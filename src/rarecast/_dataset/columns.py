@@ -61,6 +61,7 @@ def read_columns(
         group,
         *of_labels.values(),
         *options.ignored_in(table),
+        *_of_store(table),
     } - entities
     wanted = {*excluded, *entities, time, *table.stated_kinds(options.types)}
     index = [name for name in table.index if name not in wanted]
@@ -106,6 +107,12 @@ def read_columns(
     if index:
         findings.append(INDEX_LEFT_OUT(names=listed(index)))
     return roles, columns[: len(names)], [*table.findings, *findings]
+
+
+def _of_store(table: Table) -> list[str]:
+    """Return the columns that a store adds to its records, and their id."""
+    names = [*table.store.added, table.store.names["id"]] if table.store else []
+    return [table.find(name) for name in names if table.has(name)]
 
 
 def _label_names(table: Table, options: TrainOptions, taken: set[str | None]) -> dict[str, str]:

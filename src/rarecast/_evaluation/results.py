@@ -277,6 +277,7 @@ class Recipe(Struct, frozen=True):
     rows: int | None = None  # with or without a label
     columns: dict[str, str] = {}  # the kind of each column that the fingerprint covers
     reading: dict[str, Any] = {}  # the keywords of scan_table that were given
+    related_columns: dict[str, list[str]] = {}  # by related table
 
 
 class Provenance(Struct, frozen=True):
@@ -291,6 +292,8 @@ class Provenance(Struct, frozen=True):
     negative_keep_rate: float | None = None
     text: dict[str, str] = {}  # all that the first release stored
     recipe: Recipe | None = None
+    # By a store's identity: the number of the last record that the model was trained or tuned on.
+    stores: dict[str, int] = {}
 
 
 class Decisions(Struct, frozen=True):

@@ -43,6 +43,21 @@ ONLY_RARE_LABEL_FILLED = refusal(
     '"{label}". Without those rows, it would seem too common. If an empty cell means that nothing '
     "happened, fill it in; if not, drop that whole part of the table.",
 )
+ONLY_EVENTS_SENT = refusal(
+    "unlabelled-rows",
+    "{table}: events have been reported, and no label has come for {records}. Without those, the "
+    "event would seem too common, and as non-events the youngest would make it seem too rare. ",
+    When(
+        "has_time",
+        "The labels' times cannot tell them apart, as rows that came from a file have none. Say "
+        "how long a label takes with label_delay (--label-delay).",
+        "The store has no labels' times for these rows' times. Send the non-events' labels too, or "
+        "train with time and label_delay (--time, --label-delay).",
+    ),
+)
+STORE_ROWS_LEFT_OUT = note(
+    "store-rows", "The figures leave out {rows} of the store's {total:,}: {cause}."
+)
 LABELS_NOT_KNOWN_YET = note(
     "labels-immature",
     "Labels after {until} are not known yet, which leaves out {rows} of {total:,}: {cause}.",

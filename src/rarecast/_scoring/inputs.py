@@ -12,11 +12,12 @@ from rarecast._core.runner import Progress, Runner, silent
 from rarecast._findings.models import option_ignored
 from rarecast._findings.refusals import Allow, allowed_codes
 from rarecast._history.related.joins import joined, joined_for_scoring, joins_of, lookup_in
-from rarecast._history.related.relations import with_related
+from rarecast._history.related.relations import with_related, with_stored_related
 from rarecast._history.scoring import extend_for_scoring
 from rarecast._model.model import FrozenModel
 from rarecast._tables.names import listed
 from rarecast._tables.options import ReadOptions
+from rarecast._tables.store_rows import StoreRows
 from rarecast._tables.table import Table, open_table
 
 
@@ -52,7 +53,8 @@ def as_tables(
             column.name: []
             for column in (*model.given_columns, *spec.label_columns, *spec.of_earlier_rows)
         }
-    return table, as_table(model, history, options)
+    earlier = as_table(model, history, options)
+    return with_stored_related(table, earlier), earlier
 
 
 def with_history(
@@ -65,10 +67,13 @@ def with_history(
 ) -> Table:
     """Return the table with the model's joins and history features, and the findings on them."""
     is_own_history = history is None or _is_same(table, history)
-    table, spec = with_joins(model, table, runner), model.history
+    if (spec := model.history) and spec.label_delay is not None:
+        table, history = _as_served(table), history and _as_served(history)
+    table = with_joins(model, table, runner)
     if spec is None:
-        findings = [option_ignored("history", "the model has no entities")] if history else []
-    elif history is None and spec.features:
+        is_idle = history and not (history.store and model.joins)
+        findings = [option_ignored("history", "the model has no entities")] if is_idle else []
+    elif history is None and spec.features and not table.store:
         raise UsageError(
             "This model was trained with entities, so it needs their earlier rows to score new "
             "ones. Give them as history (--history), with their labels where those are known. If "
@@ -85,6 +90,12 @@ def with_history(
         table = copy(table)
         table.findings = [*table.findings, *findings]
     return table
+
+
+def _as_served(table: Table) -> Table:
+    """Take a store's records that have no label as non-events, as the service's features do."""
+    rows = StoreRows.of(table)
+    return rows.with_silence_filled().table if rows else table
 
 
 def with_joins(model: FrozenModel, table: Table, runner: Runner) -> Table:
@@ -116,7 +127,7 @@ def unknown_tables(models: Sequence[FrozenModel], table: Table) -> list[Finding]
     known |= {
         related.name for model in models if model.history for related in model.history.related
     }
-    unknown = [name for name in table.related if name not in known]
+    unknown = [name for name in table.related if name not in {*known, *table.stored_related}]
     return (
         [option_ignored("related", f"training had no table {listed(unknown)}")] if unknown else []
     )

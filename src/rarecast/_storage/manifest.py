@@ -551,6 +551,7 @@ class Recipe(Struct, frozen=True):
     rows: int | None = None
     columns: dict[str, str] = {}
     reading: dict[str, Any] = {}
+    related_columns: dict[str, list[str]] = {}
 
 
 class Provenance(Struct, frozen=True):
@@ -562,6 +563,7 @@ class Provenance(Struct, frozen=True):
     negative_keep_rate: float | None = None
     text: dict[str, str] = {}
     recipe: Recipe | None = None
+    stores: dict[str, int] = {}
 
 
 class Evidence(Struct, frozen=True, kw_only=True):

@@ -14,7 +14,7 @@ import polars as pl
 
 from rarecast._core.arrays import Bools, Ints
 from rarecast._core.cloud.address import Location
-from rarecast._core.column import Column, Kind
+from rarecast._core.column import Column, Kind, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
@@ -24,6 +24,7 @@ from rarecast._tables.formats.files import open_files
 from rarecast._tables.formats.folders import natural_order
 from rarecast._tables.formats.frames import open_frame
 from rarecast._tables.formats.source import Chunk, Locate, Source
+from rarecast._tables.formats.store import StoreColumns
 from rarecast._tables.options import ReadOptions, check_types
 from rarecast._tables.parsing import errors
 from rarecast._tables.parsing.column_stats import ColumnStats, collect_stats
@@ -178,7 +179,11 @@ class Table:
         self.findings = enforce(findings, options.allow)
         self.added: frozenset[str] = frozenset()  # computed columns, which the parts also give
         # The tables that its rows have keys of, by name. None stands for one with no rows.
-        self.related: Mapping[str, Table | None] = {}
+        self.related: Mapping[str, Table | None] = {
+            related: Table(stored[0].name, stored, (), ReadOptions(allow=options.allow))
+            for related, stored in sources[0].related.items()
+        }
+        self.roles: Roles | None = None  # of a store's labels, which replace a model's own
 
     def __repr__(self) -> str:
         return f"<Table {self.name}: {len(self.columns):,} columns>"
@@ -187,6 +192,20 @@ class Table:
     def allow(self) -> Allowed:
         """The refusals that the user has overruled."""
         return self.options.allow
+
+    @property
+    def store(self) -> StoreColumns | None:
+        """The columns that a store adds, if these are its records."""
+        return getattr(self.parts[0].source, "store_columns", None)
+
+    @property
+    def stored_related(self) -> dict[str, "Table"]:
+        """The related tables that came with a store, and that the user did not name."""
+        return {
+            name: table
+            for name, table in self.related.items()
+            if table and table.details["format"] == "store" and not table.store
+        }
 
     def allowing(self, allow: Allowed) -> "Table":
         """Return the table with more refusals overruled."""
@@ -203,7 +222,21 @@ class Table:
     @property
     def all_paths(self) -> list[Location]:
         """The files of the table and of its related tables, which no output may replace."""
-        return [path for table in (self, *self.related.values()) if table for path in table.paths]
+        tables = list(filter(None, (self, *self.related.values())))
+        stores = [path for table in tables if table.store for path in table.paths]
+        logs = [Path(f"{path.resolve()}-{end}") for path in stores for end in ("wal", "shm")]
+        return [*(path for table in tables for path in table.paths), *logs]
+
+    def with_sources(self, sources: Sequence[Source], paths: Sequence[Location]) -> "Table":
+        """Return the table with other rows of the same columns."""
+        table = copy(self)
+        table.parts = tuple(Part(source, self.options) for source in sources)
+        table.paths = tuple(paths)
+        return table
+
+    def with_missing(self, spellings: Sequence[str] | None) -> "Table":
+        """Return the table with these spellings of a missing value."""
+        return self._with_options(replace(self.options, missing=spellings))
 
     def with_empty_rows(self) -> "Table":
         """Return the table with a row for each of its files' records that have no values."""

@@ -51,6 +51,11 @@ def recipe_of(options: TrainOptions, table: Table, fingerprint: Fingerprint) -> 
         fingerprint.rows,
         fingerprint.columns,
         reading=_json_value({name: value for name, value in reading.items() if value is not None}),
+        related_columns={
+            name: list(related.columns)
+            for name in options.related
+            if (related := table.related.get(name))
+        },
     )
 
 

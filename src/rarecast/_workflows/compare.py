@@ -9,6 +9,8 @@ from msgspec import structs
 
 from rarecast._assessment.assess import assess
 from rarecast._assessment.labelled import score_labelled
+from rarecast._assessment.stores import records_to_judge
+from rarecast._core.column import Column, Roles
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.odds import logit
@@ -24,6 +26,7 @@ from rarecast._learners.base import one_blas_thread
 from rarecast._model.artifact import Artifact, TrainingRecord
 from rarecast._model.ensemble import BagModel
 from rarecast._options import TrainOptions
+from rarecast._tables.store_rows import StoreRows
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import require_floor
 from rarecast._training.features.fold_data import FittedBag
@@ -46,6 +49,10 @@ def compare(
 
     Also return the findings on how the test table was read.
     """
+    if test and (store := StoreRows.of(test)):
+        delay = options.label_delay.value if options.label_delay else None
+        asked = Roles(Column(options.target, "category"), label_delay=delay)
+        test = records_to_judge(store, store.served, "they came from a file", [asked], None, runner)
     table = with_joins(table, options, runner)
     test = test and joined_like(table, test, runner)
     by = check_segments(test or table, options.by, options.target, runner)

@@ -14,6 +14,7 @@ from rarecast._assessment.roles import (
     inherited_roles,
     maturity_of,
 )
+from rarecast._assessment.stores import unseen_records
 from rarecast._core.column import Column, LabelColumns, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
@@ -74,6 +75,7 @@ def monitor(
     length = None if every is None else Duration.of("every", every)
     model, rule = artifact.model, parse_rule(artifact.model.decision.rule)
     progress("Reading the table", 0, 0)
+    table, history = unseen_records([artifact], table, history, target, runner)
     is_own_history = history is table
     table = with_joins(model, table, runner)
     history = table if is_own_history else history
@@ -87,9 +89,9 @@ def monitor(
         )
     table = with_history(model, table, history, runner, progress, target)
     roles = Roles(labels or Column("", "category"))
-    if artifact.roles:
+    if known := artifact.roles or table.roles:
         roles = structs.replace(
-            inherited_roles(artifact.roles, table, model.schema.columns),
+            inherited_roles(known, table, model.schema.columns),
             target=roles.target,
             time=None,
         )
@@ -157,15 +159,16 @@ def monitor(
 
 def _target(artifact: Artifact, table: Table, target: str | None) -> Column | None:
     """Return the labels' column. Training's target may be absent; a named one must exist."""
-    if target is None and artifact.roles and table.has(artifact.roles.target.name):
-        target = artifact.roles.target.name
+    known = artifact.roles or table.roles
+    if target is None and known and table.has(known.target.name):
+        target = known.target.name
     trained = artifact.roles.target if artifact.roles else None
     return None if target is None else table.category(target, trained)
 
 
 def _time(artifact: Artifact, table: Table, time: str | None, runner: Runner) -> Column:
     """Return the time column. If the model reads that column too, it is parsed the same way."""
-    trained = artifact.time
+    trained = artifact.time or (table.roles.time if table.roles else None)
     if time is None and trained is None:
         raise UsageError(
             "monitor needs to know when each row happened, and this model was trained without a "

@@ -140,7 +140,7 @@ def score_file(
     """Write the output to a file, or with a client to a folder of parts."""
     table, earlier = _tables(model, data, history, related, allow)
     if client is None:
-        check_output(out, [*table.all_paths, *(earlier.paths if earlier else ())])
+        check_output(out, [*table.all_paths, *(earlier.all_paths if earlier else ())])
     runner = runner_for(client, n_jobs)
     with fallbacks(lambda: client is None and is_short(model, table, has_reasons=bool(reasons))):
         table = with_history(model, table, earlier, runner, progress)

@@ -10,6 +10,7 @@ from rarecast._assessment.assess import assess, explanation_of
 from rarecast._assessment.corroboration import after_retuning, corroborate
 from rarecast._assessment.fair_rows import sampled_rate
 from rarecast._assessment.labelled import ScoredTable, score_labelled
+from rarecast._assessment.stores import unseen_records, with_store_seen
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._calibration.correction import checked_event_rate, prevalence_factor
 from rarecast._calibration.fit import fit_calibration, fit_intercept
@@ -96,6 +97,7 @@ def retune(
         labelling = old.evidence.labelling if old.evidence else Labelling()
         corroboration = after_retuning(old.evidence, recalibrated=bool(calibration or prevalence))
     else:
+        table, history = unseen_records([artifact], table, history, target, runner)
         rows = score_labelled(
             artifact,
             table,
@@ -108,7 +110,7 @@ def retune(
             chooses_threshold=True,
             for_fitting=True,
         )
-        artifact, table_findings = _with_rows(artifact, rows, table)
+        artifact, table_findings = _with_rows(with_store_seen(artifact, table), rows, table)
         corroboration = corroborate({"model": old}, {"model": rows.scores}, "own report", "given")
         labelling, method = rows.scores.labelling, old.model.calibration.method
         calibration = calibration or ("auto" if method == "none" else method)

@@ -41,11 +41,8 @@ def _by_name(given: object) -> Mapping[str, Any]:
 
 def _relation(name: str, entry: object) -> Relation:
     place = f"related {quoted(name)}"
-    if not isinstance(entry, Mapping) or entry.get("on") is None or entry.get("data") is None:
-        raise UsageError(
-            f'{place} needs "data", and its key as "on" (--related-on {name}=COL), as in '
-            f"{_EXAMPLE}."
-        )
+    if not isinstance(entry, Mapping) or entry.get("on") is None:
+        raise _incomplete(name)
     for field in entry.keys() - _FIELDS:
         hint = did_you_mean(str(field), _FIELDS) or ' Give "data", "on" and any "time".'
         raise UsageError(f"{place} has {quoted(field)}.{hint}")
@@ -60,11 +57,36 @@ def _relation(name: str, entry: object) -> Relation:
     return Relation(ours, theirs, column_name(f'{place}: "time"', entry.get("time")))
 
 
+def _incomplete(name: str) -> UsageError:
+    return UsageError(
+        f'related {quoted(name)} needs "data", and its key as "on" (--related {name}=DATA '
+        f"--related-on {name}=COL), as in {_EXAMPLE}."
+    )
+
+
+def with_training_tables(table: Table, given: object) -> Table:
+    """Open the related tables of a training. One that the table has already needs no "data"."""
+    entries = {}
+    for name, entry in _by_name(given).items():
+        _relation(name, entry)
+        if entry.get("data") is not None:
+            entries[name] = entry
+        elif name not in table.related:
+            raise _incomplete(name)
+    return with_related(table, entries)
+
+
+def with_stored_related(table: Table, other: Table | None) -> Table:
+    """Give a table the related tables that it lacks, and that another table's store has."""
+    stored = other.stored_related if other else {}
+    return table.with_related({**stored, **table.related}) if stored else table
+
+
 def with_related(table: Table, given: object) -> Table:
     """Open the related tables, and give them to the table. An entry may be that of a training."""
     opened = {}
     for name, entry in _by_name(given).items():
-        if name in table.related:
+        if name in table.related and name not in table.stored_related:
             continue
         data = entry["data"] if isinstance(entry, Mapping) and {"data", "on"} <= {*entry} else entry
         with naming_the_table(name):

@@ -22,7 +22,7 @@ from rarecast._tables.formats.folders import as_one_table, open_folder, suffix_o
 from rarecast._tables.formats.jsonl import JsonLinesFile
 from rarecast._tables.formats.source import Source
 from rarecast._tables.formats.statistical import open_statistical
-from rarecast._tables.formats.store import open_store
+from rarecast._tables.formats.store import StoreSlice, open_store
 from rarecast._tables.formats.stored import StoredFile
 from rarecast._tables.formats.totals import TotalsRefused
 from rarecast._tables.limits import check_unpacked
@@ -89,6 +89,13 @@ def open_files(data: Any, options: ReadOptions) -> Opened:
 
 def _open_list(given: Sequence[Any], options: ReadOptions) -> Opened:
     names, by_item, paths_by_item = zip(*(open_files(p, options) for p in given), strict=True)
+    for name, of_item in zip(names, by_item, strict=True):
+        if isinstance(of_item[0], StoreSlice):
+            if names[1:]:
+                raise DataError(
+                    f"{name} is a store, which cannot be part of a list. Give it alone."
+                )
+            return name, of_item, paths_by_item[0]
     sources, paths = [*chain(*by_item)], [path.absolute() for path in chain(*paths_by_item)]
     if len(sources) != len(paths):
         raise DataError("A list can hold files and folders, but not a pipe. Save that as a file.")

@@ -1,8 +1,10 @@
 """The service's store as a table: its records with their labels and scores, and related tables."""
 
+import hashlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from itertools import chain
 from operator import attrgetter, methodcaller
 from typing import Any, cast
@@ -12,7 +14,8 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.column import Column, LabelColumns
-from rarecast._core.errors import DataError
+from rarecast._core.errors import DataError, UsageError
+from rarecast._core.label import Label
 from rarecast._core.text import text_key
 from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange
@@ -46,6 +49,8 @@ class StoreColumns:
 
     layout: Layout
     names: dict[str, str]  # by their usual names; a record's own column keeps such a name
+    identity: str = ""  # of the store and its copies
+    last_number: int = 0  # of the records, when the table was opened
 
     @classmethod
     def of(cls, layout: Layout) -> "StoreColumns":
@@ -65,6 +70,20 @@ class StoreColumns:
         own = {name: usual for usual, name in self.names.items() if name != self.layout.id}
         roles = {name: _OF_ROLES[role] for name, role in self.layout.roles.items()}
         return {self.layout.target: "target"} | own | roles
+
+    def event(self, pos_label: object) -> Label:
+        """Return the event's label. Refuse another, under which silence would be misread."""
+        classes = self.layout.classes
+        if pos_label is not None and not classes.is_event(str(pos_label)):
+            raise UsageError(
+                f'The store\'s event is "{classes.positive}". Leave out pos_label (--pos-label).'
+            )
+        return classes.positive
+
+    @property
+    def label_values(self) -> pl.Series:
+        """The target's cells for a non-event and for an event."""
+        return _labels(self.layout)
 
     @property
     def labels(self) -> LabelColumns:
@@ -186,6 +205,41 @@ class StoreSlice(MemorySource):
     """Some rows of a store's table, as they were when it was opened."""
 
     store_columns: StoreColumns | None = None  # None for a related table
+    numbers: pl.Series  # in the store
+    served: pl.Series  # whether each row came in a request
+
+    def cells(self, name: str) -> pl.Series:
+        """Return one column."""
+        return self._columns[self._position(name)]
+
+    @property
+    def silent(self) -> pl.Series:
+        """Marks the records that were let through, and have got no label."""
+        own = self.store_columns
+        assert own is not None
+        is_empty = self.cells(own.layout.target).is_null()
+        return self.served & is_empty & ~self.cells(own.names["blocked"])
+
+    def only(self, kept: pl.Series) -> "StoreSlice":
+        """Keep the marked rows."""
+        piece = copy(self)
+        piece._columns = [column.filter(kept) for column in self._columns]
+        piece.numbers, piece.served = self.numbers.filter(kept), self.served.filter(kept)
+        piece._rows = cast(Any, piece.numbers)
+        return piece
+
+    def with_silence_filled(self) -> "StoreSlice":
+        """Make the silent records non-events."""
+        own = self.store_columns
+        assert own is not None
+        piece, labels = copy(self), self.cells(own.layout.target)
+        filled = labels.fill_null(own.label_values[0]).zip_with(self.silent, labels)
+        piece._columns = list(self._columns)
+        piece._columns[self._position(own.layout.target)] = filled
+        return piece
+
+    def _position(self, name: str) -> int:
+        return self.names.positions[self.names.find(name)]
 
 
 def open_store(address: str) -> list[Source]:
@@ -208,7 +262,11 @@ def _slices(store: Store, layout: Layout, table: str) -> list[Source]:
     chunks = list(rows.chunks(rows.names.columns))
     columns = {n: _joined([c.columns.pop(n) for c in chunks]) for n in rows.names.columns}
     numbers, served = columns.pop(NUMBER), columns.pop(SERVED)
-    own = StoreColumns.of(layout) if table == RECORDS else None
+    own = None
+    if table == RECORDS:
+        identity = hashlib.sha256(b"identity" + store.secret()).hexdigest()[:16]
+        last = numbers[-1] if len(numbers) else 0
+        own = replace(StoreColumns.of(layout), identity=identity, last_number=last)
     if own and layout.time and layout.label_delay is not None:
         target, time = (rows.names.find(name) for name in (layout.target, layout.time.name))
         is_due = served & ~columns[own.names["blocked"]] & _is_due(columns[time], layout)
@@ -218,7 +276,8 @@ def _slices(store: Store, layout: Layout, table: str) -> list[Source]:
     for start in range(0, len(numbers) or 1, CHUNK_ROWS):
         cut = [column.slice(start, CHUNK_ROWS) for column in (numbers, *columns.values())]
         piece = StoreSlice(rows.name, names, cut[1:], cast(Any, cut[0]), rows.details)
-        piece.store_columns = own
+        piece.store_columns, piece.numbers = own, cut[0]
+        piece.served = served.slice(start, CHUNK_ROWS)
         piece.spellings = {n: c for n, c in layout.columns.get(table, {}).items() if c}
         slices.append(piece)
     return slices

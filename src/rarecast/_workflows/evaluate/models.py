@@ -9,6 +9,7 @@ from msgspec import structs
 from rarecast._assessment.assess import assess, assess_challengers
 from rarecast._assessment.fair_rows import seen_findings
 from rarecast._assessment.labelled import ScoredTable, score_labelled
+from rarecast._assessment.stores import unseen_records
 from rarecast._core.column import Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding, about_model
@@ -41,6 +42,7 @@ def evaluate_models(
 
     The first is the baseline. Also return the findings on how the table was read.
     """
+    table, history = unseen_records(list(artifacts.values()), table, history, target, runner)
     # One set of roles decides which rows count, and how much, for all the models.
     roles = _shared_roles([artifact.roles for artifact in artifacts.values() if artifact.roles])
     decided, scores, findings = {}, dict[str, ScoredTable](), {}

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
+from rarecast._assessment.labelling import with_labelling
 from rarecast._calibration.correction import checked_keep_rate, scale_odds
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Kind
@@ -31,15 +32,18 @@ from rarecast._metrics.probability import only_zero_and_one, why_not_probabiliti
 from rarecast._metrics.scores import Scored
 from rarecast._policies.policy import Policy, Setting, Tally
 from rarecast._policies.registry import policy_for
+from rarecast._rows.targets import Targets
+from rarecast._tables.store_rows import StoreRows
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide
 from rarecast._thresholds.formulas import MAX_MAGNITUDE
 from rarecast._thresholds.rules import Rule, ThresholdRule, parse_rule
+from rarecast._workflows.evaluate.stored import judged_records
 
 
 def evaluate_columns(
     table: Table,
-    target: str,
+    target: str | None = None,
     *,
     probability: Sequence[str] = (),
     prediction: Sequence[str] = (),
@@ -69,6 +73,15 @@ def evaluate_columns(
         if not probability:
             raise UsageError("--negative-keep-rate corrects probabilities: give --probability.")
 
+    store, judged = StoreRows.of(table), None
+    if target is None:
+        if store is None:
+            raise UsageError("Name the column that holds the outcome with --target.")
+        target = store.columns.layout.target
+    if store and not regression and table.find(target) == table.find(store.columns.layout.target):
+        pos_label = store.columns.event(pos_label)
+        judged = judged_records(store, probability, prediction, sample_weight, rule)
+        table = judged.table
     policy = policy_for(rule, Setting(table))
     # Identifiers are read as text, which keeps long ones apart.
     kinds: dict[str, Kind | None] = {} if groups is None else {groups: "category"}
@@ -106,7 +119,11 @@ def evaluate_columns(
             is_default_rule=threshold is None,
             labelled=prediction,
             keep_rate=negative_keep_rate,
+            targets=judged.targets if judged else None,
         )
+    if judged:
+        evidence = with_labelling(evidence, judged.labelling)
+        findings += judged.findings
     provenance = Provenance(table.name, target, negative_keep_rate=negative_keep_rate)
     return structs.replace(
         evidence, findings=(*findings, *evidence.findings), provenance=provenance
@@ -122,10 +139,12 @@ def evaluate_classifiers(
     is_default_rule: bool,
     labelled: Collection[str] | None = None,
     keep_rate: float | None = None,
+    targets: Mapping[str, Targets] | None = None,
 ) -> Evidence:
     """Evaluate scores, and labels for the models that are ``labelled``; None means detect them.
 
-    The default rule suits probabilities, so other scores then get no threshold.
+    The default rule suits probabilities, so other scores then get no threshold. ``targets`` gives
+    each model the weights that allow for late and hidden labels.
     """
     (columns, unlabelled), rule = columns.labelled(), policy.rule
     text_labels = next((v for v in columns.predictions.values() if not v.is_numeric), None)
@@ -147,6 +166,9 @@ def evaluate_classifiers(
         if rule.name == "fixed":
             score = _widened(score, rule.value)
         models[name] = Scored(score, event, weight, group=group, cost_cells=cost_cells)
+        if targets:
+            weighted = targets[name].scored(score)
+            models[name] = structs.replace(weighted, group=group, cost_cells=cost_cells)
 
     thresholds, threshold_findings = _choose_thresholds(policy, models)
     if is_default_rule:

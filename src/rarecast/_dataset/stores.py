@@ -1,0 +1,46 @@
+"""Training on a store: the options that it supplies by itself."""
+
+from dataclasses import replace
+from typing import Any
+
+from rarecast._core.errors import UsageError
+from rarecast._core.time.duration import Duration
+from rarecast._options import TrainOptions
+from rarecast._roles.stores import store_labels
+from rarecast._tables.names import quoted
+from rarecast._tables.store_rows import StoreRows
+from rarecast._tables.table import Table
+
+
+def with_store_roles(table: Table, options: TrainOptions) -> tuple[Table, TrainOptions]:
+    """Fill in the event, the time and the roles of the labels, if the table is a store."""
+    rows = StoreRows.of(table)
+    if rows is None or table.find(options.target) != table.find(rows.columns.layout.target):
+        return table, options
+    layout, asked = rows.columns.layout, options.label_delay
+    own_time = layout.time and table.find(layout.time.name)
+    time = table.find(options.time) if options.time else own_time
+    taken = store_labels(
+        rows, has_time=bool(time) and time == own_time, delay=asked.value if asked else None
+    )
+    columns = taken.columns
+    roles = {"blocked": columns.blocked, "logged": columns.logged, "audited": columns.audited}
+    supplied: dict[str, Any] = {role: column.name for role, column in roles.items() if column}
+    supplied["pos_label"] = rows.columns.event(options.pos_label)
+    if columns.time:
+        supplied |= {"time": time, "label_time": columns.time.name}
+    elif taken.delay is not None and options.label_time is None:
+        supplied |= {"time": time, "label_delay": Duration(taken.delay)}
+    _check_blocked(rows, options.blocked)
+    unset = {name: value for name, value in supplied.items() if getattr(options, name) is None}
+    return taken.rows.table, replace(options, **unset)
+
+
+def _check_blocked(rows: StoreRows, blocked: str | None) -> None:
+    """Refuse another column, under which the store's blocked records would be non-events."""
+    name = blocked and rows.table.find(blocked)
+    if name and rows.columns.added.get(name) != "blocked" and rows.flags("blocked").any():
+        raise UsageError(
+            f"blocked names {quoted(name)}, but the store {rows.table.name} has its own mark of "
+            "the records that were blocked. Leave out blocked (--blocked)."
+        )
