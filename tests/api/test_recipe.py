@@ -76,7 +76,7 @@ def test_the_recipe_makes_the_same_model(options, tmp_path):
     assert np.array_equal(first, second)
     assert (again.threshold, again.recipe) == (model.threshold, recipe)
     keywords = set(inspect.signature(rarecast.train).parameters) - {"data", "target"}
-    assert set(recipe["options"]) == keywords - {"n_jobs", "client", "progress"}
+    assert set(recipe["options"]) == keywords - {"like", "n_jobs", "client", "progress"}
 
 
 def test_it_keeps_how_a_file_was_read_but_no_path(tmp_path):
