@@ -17,7 +17,7 @@ from rarecast._findings.labels import STORE_ROWS_LEFT_OUT
 from rarecast._model.artifact import Artifact
 from rarecast._roles.stores import has_label_times, store_labels
 from rarecast._rows.observation import observe
-from rarecast._tables.store_rows import StoreRows
+from rarecast._tables.store.selection import StoreRows
 from rarecast._tables.table import Table
 
 

@@ -8,7 +8,7 @@ from rarecast._core.time.duration import Duration
 from rarecast._options import TrainOptions
 from rarecast._roles.stores import store_labels
 from rarecast._tables.names import quoted
-from rarecast._tables.store_rows import StoreRows
+from rarecast._tables.store.selection import StoreRows
 from rarecast._tables.table import Table
 
 

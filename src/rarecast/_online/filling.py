@@ -27,10 +27,10 @@ from rarecast._roles.labels import LabelCells, label_arrivals
 from rarecast._store.cells import stored_cells
 from rarecast._store.format import RECORDS, Cells, Layout, Outcome, Row
 from rarecast._store.store import Store
-from rarecast._tables.formats.store import label_clock
 from rarecast._tables.names import quoted
 from rarecast._tables.parsing.numbers import is_exact
 from rarecast._tables.parsing.reader import is_readable
+from rarecast._tables.store.columns import label_clock
 from rarecast._tables.table import Batch, Table
 
 

@@ -39,9 +39,9 @@ from rarecast._scoring.inputs import joined_history
 from rarecast._store.cells import loaded_cell
 from rarecast._store.format import RECORDS, Cells, Layout, Outcome, Row
 from rarecast._store.store import Store
-from rarecast._tables.formats.store import NUMBER, StoredRows
 from rarecast._tables.names import quoted
 from rarecast._tables.options import ReadOptions
+from rarecast._tables.store.blocks import NUMBER, StoredRows
 from rarecast._tables.table import Table
 
 NUMBER_COLUMN = Column(NUMBER, "number")

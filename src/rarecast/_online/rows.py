@@ -27,10 +27,10 @@ from rarecast._roles.labels import label_arrivals
 from rarecast._store.cells import loaded_cell, stored_cell
 from rarecast._store.format import RECORDS, Cells, Layout, Outcome, Row
 from rarecast._store.store import Store
-from rarecast._tables.formats.store import label_clock
 from rarecast._tables.names import quoted
 from rarecast._tables.parsing.cells import read_cell
 from rarecast._tables.parsing.zones import ZoneError
+from rarecast._tables.store.columns import label_clock
 
 MAX_ID_LENGTH = 200
 _ID_BYTES = 12

@@ -10,7 +10,7 @@ from rarecast._core.column import Column, LabelColumns
 from rarecast._core.text import plural
 from rarecast._findings.labels import ONLY_EVENTS_SENT
 from rarecast._findings.refusals import enforce
-from rarecast._tables.store_rows import StoreRows
+from rarecast._tables.store.selection import StoreRows
 
 
 class StoreLabels(NamedTuple):

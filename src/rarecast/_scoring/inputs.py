@@ -17,7 +17,7 @@ from rarecast._history.scoring import extend_for_scoring
 from rarecast._model.model import FrozenModel
 from rarecast._tables.names import listed
 from rarecast._tables.options import ReadOptions
-from rarecast._tables.store_rows import StoreRows
+from rarecast._tables.store.selection import StoreRows
 from rarecast._tables.table import Table, open_table
 
 

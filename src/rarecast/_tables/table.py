@@ -24,13 +24,13 @@ from rarecast._tables.formats.files import open_files
 from rarecast._tables.formats.folders import natural_order
 from rarecast._tables.formats.frames import open_frame
 from rarecast._tables.formats.source import Chunk, Locate, Source
-from rarecast._tables.formats.store import StoreColumns
 from rarecast._tables.options import ReadOptions, check_types
 from rarecast._tables.parsing import errors
 from rarecast._tables.parsing.column_stats import ColumnStats, collect_stats
 from rarecast._tables.parsing.kinds import decide, is_mixed
 from rarecast._tables.parsing.reader import ColumnReader, is_readable, kind_of
 from rarecast._tables.parsing.spelling import all_as_text
+from rarecast._tables.store.columns import StoreColumns
 
 _DETECT = ReadOptions()
 _SERIAL = Threads()
@@ -330,7 +330,9 @@ class Table:
         self, name: str, stats: ColumnStats, kind: Kind | None
     ) -> tuple[Column, list[Finding]]:
         """Return how to read a column, given the statistics of all its rows."""
-        if kind is None and self._holds_reason_values(name) and is_mixed(stats):
+        # A store cannot be mended as a file can, so one odd cell must not make it unreadable.
+        may_mix = self.details["format"] == "store" or self._holds_reason_values(name)
+        if kind is None and may_mix and is_mixed(stats):
             kind = "category"
         return decide(name, stats, kind, self.parts[0].source, self.dtypes(name), self.options)
 

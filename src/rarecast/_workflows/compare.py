@@ -26,7 +26,7 @@ from rarecast._learners.base import one_blas_thread
 from rarecast._model.artifact import Artifact, TrainingRecord
 from rarecast._model.ensemble import BagModel
 from rarecast._options import TrainOptions
-from rarecast._tables.store_rows import StoreRows
+from rarecast._tables.store.selection import StoreRows
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import require_floor
 from rarecast._training.features.fold_data import FittedBag

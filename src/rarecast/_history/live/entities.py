@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from math import isnan, nan
 from typing import Any
 
@@ -91,12 +92,14 @@ class EntityIndex:
 
     def _frames(self, history: Table, number: Column) -> Iterator[pl.DataFrame]:
         reader = replace(self._reader, columns=[*self._sources, number])
-        for part in history.parts:
-            for batch in reader.batches(part):
-                rows = reader.frame(batch).rename({key_of(number): NUMBER})
-                # An event counts from its report, if that has a time.
-                counts_from = pl.max_horizontal(TIME, *[ARRIVAL] * (ARRIVAL in rows))
-                yield rows.with_columns(counts_from.alias(ARRIVAL))
+
+        def frame(batch: Batch) -> pl.DataFrame:
+            rows = reader.frame(batch).rename({key_of(number): NUMBER})
+            # An event counts from its report, if that has a time.
+            counts_from = pl.max_horizontal(TIME, *[ARRIVAL] * (ARRIVAL in rows))
+            return rows.with_columns(counts_from.alias(ARRIVAL))
+
+        return Threads(2).map(frame, chain.from_iterable(map(reader.batches, history.parts)))
 
     def row(self, cells: Mapping[str, Any], event: bool | None = None, arrival: float = nan) -> Row:
         """Return a record as a row, given the cells that `read_cell` returned, and its label."""

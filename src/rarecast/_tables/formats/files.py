@@ -22,12 +22,12 @@ from rarecast._tables.formats.folders import as_one_table, open_folder, suffix_o
 from rarecast._tables.formats.jsonl import JsonLinesFile
 from rarecast._tables.formats.source import Source
 from rarecast._tables.formats.statistical import open_statistical
-from rarecast._tables.formats.store import StoreSlice, open_store
 from rarecast._tables.formats.stored import StoredFile
 from rarecast._tables.formats.totals import TotalsRefused
 from rarecast._tables.limits import check_unpacked
 from rarecast._tables.names import listed
 from rarecast._tables.options import ReadOptions
+from rarecast._tables.store.snapshot import StoreSlice, open_store
 
 Opened = tuple[str, list[Source], list[Location]]
 

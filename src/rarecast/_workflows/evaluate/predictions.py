@@ -33,7 +33,7 @@ from rarecast._metrics.scores import Scored
 from rarecast._policies.policy import Policy, Setting, Tally
 from rarecast._policies.registry import policy_for
 from rarecast._rows.targets import Targets
-from rarecast._tables.store_rows import StoreRows
+from rarecast._tables.store.selection import StoreRows
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide
 from rarecast._thresholds.formulas import MAX_MAGNITUDE

@@ -24,7 +24,7 @@ from rarecast._rows.targets import TargetReader, Targets
 from rarecast._scan import Collector, collect
 from rarecast._scoring.collectors import labelling_of
 from rarecast._tables.names import listed
-from rarecast._tables.store_rows import StoreRows
+from rarecast._tables.store.selection import StoreRows
 from rarecast._tables.table import Table
 from rarecast._thresholds.rules import Rule
 

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Bools, Ints
-from rarecast._tables.formats.store import StoreColumns, StoreSlice
+from rarecast._tables.store.columns import StoreColumns
+from rarecast._tables.store.snapshot import StoreSlice
 from rarecast._tables.table import Table
 
 
