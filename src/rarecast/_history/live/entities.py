@@ -126,7 +126,10 @@ class EntityIndex:
                 self._update_coverage()
                 coverage = self._coverage
                 if not coverage.rows:  # the first row of all starts the history itself
-                    coverage = Coverage.of(self.spec, pl.DataFrame([{**row, EVENT: None}]))
+                    alone = pl.DataFrame(
+                        [{**row, EVENT: None}], schema_overrides={EVENT: pl.Boolean}
+                    )
+                    coverage = Coverage.of(self.spec, alone)
                 lack = next(shortfalls_at(self.spec, coverage, time), None)
             self._verdicts[step] = lack
         return self._verdicts[step]
