@@ -32,7 +32,8 @@ from rarecast._export.sql.steps import plan_steps
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.export.edges import edge_rows
-from tests.export.engines import Engine, postgres_server
+from tests.export.engines import Engine
+from tests.postgres import postgres_server
 
 ROWS, EDGE_ROWS = 10_000, 2_000
 RECIPES = {

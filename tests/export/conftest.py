@@ -1,15 +1,16 @@
 import pytest
 
 from tests.export import engines
+from tests.postgres import postgres_programs, postgres_server
 
 DATABASES = ("duckdb", "sqlite", "postgres")
 
 
 @pytest.fixture(scope="session")
 def postgres():
-    if not engines.postgres_programs():
+    if not postgres_programs():
         pytest.skip("PostgreSQL is not installed; .ci/run installs it")
-    with engines.postgres_server() as connection:
+    with postgres_server() as connection:
         yield connection
 
 

@@ -1,11 +1,8 @@
 """Running an exported model in ONNX Runtime, DuckDB, SQLite and PostgreSQL."""
 
 import os
-import shutil
 import sqlite3
-import subprocess
-import tempfile
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import date, time
 from functools import partial
@@ -143,33 +140,3 @@ def in_postgres(connection, query, rows, table="input"):
             for row in rows.rows():
                 copy.write_row(row)
         return _result(cursor.execute(query))
-
-
-def postgres_programs():
-    """Return the folder of PostgreSQL's server programs, which Debian keeps off the path."""
-    installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    initdb = installed[-1] if installed else shutil.which("initdb")
-    return initdb and Path(initdb).parent
-
-
-@contextmanager
-def postgres_server():
-    """Start a server that listens only on a socket in its own folder, and yield a connection."""
-    user = "postgres" if os.geteuid() == 0 else None  # the server refuses to run as root
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def run(program, *arguments):
-            command = [postgres_programs() / program, "--pgdata", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        run("initdb", "--username=test", "--auth=trust", "-E", "UTF8", "--locale=C", "--no-sync")
-        settings = f"-k {folder} -c listen_addresses='' -c fsync=off -c jit=off"
-        run("pg_ctl", "start", "--log", f"{folder}/log", "--options", settings)
-        try:
-            with psycopg.connect(host=folder, user="test", dbname="postgres") as connection:
-                connection.autocommit = True
-                yield connection
-        finally:
-            run("pg_ctl", "stop", "--mode=immediate")
