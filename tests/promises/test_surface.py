@@ -18,12 +18,15 @@ from rarecast._core.column import Kind
 from rarecast._evaluation.results import Remedy
 from rarecast._export.chain import model_graph
 from rarecast._export.sql.dialects import DIALECTS
+from rarecast._model.artifact import Artifact
+from rarecast._online.deployment import Deployment, Served
+from rarecast._online.memory import Memory
+from rarecast._online.scorer import OnlineScorer
 from rarecast._server import metrics as service_metrics
 from rarecast._server.access import TOKEN_VARIABLE
 from rarecast._server.openapi import describe_service
 from rarecast._storage.archive import load_model
 from rarecast._thresholds import rules
-from rarecast._workflows.serve import online_scorer
 from tests.synthetic import claims
 
 ACTIONS = {"pass": [0, 9], "block": [1, 0]}
@@ -95,7 +98,9 @@ def service_surface():
         yield f"service metric {name}"
     paths = (SNAPSHOT.with_name("format_2") / f"{name}.rarecast" for name in ("history", "queue"))
     for model in (*(load_model(path).model for path in paths), with_actions()):
-        document = describe_service(online_scorer(model, None)[0], "", needs_token=True)
+        deployment = Deployment(Served(Artifact(model), ""), store="any", audit=0.1)
+        scorer = OnlineScorer(model, Memory(model), frozenset())
+        document = describe_service(scorer, deployment, needs_token=True)
         for route, methods in document["paths"].items():
             for method, operation in methods.items():
                 yield from (f"service {method} {route} {each}" for each in operation["responses"])

@@ -13,6 +13,7 @@ import time
 import zlib
 from codecs import BOM_UTF8
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from math import inf, nan
 from pathlib import Path
 
@@ -34,6 +35,8 @@ from tests.server.service import (
     answer_on,
     assert_as_library,
     records_in,
+    rewind,
+    stored_rows,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
@@ -41,6 +44,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 MODEL = SAVED / "format_2" / "history.rarecast"
 RECORDS, EARLIER = records_in(MODEL.with_name("rows.csv")), records_in(HISTORY)
 FIRST = RECORDS[0]
+IMPORTED = ["-m", "rarecast", "serve", SAVED / "format_1" / "imported.rarecast"]
 
 
 @pytest.fixture(scope="module")
@@ -58,14 +62,20 @@ def started():
 
 @pytest.fixture
 def server(started, tmp_path_factory):
-    """Return the server that the tests share, or a new one if a test has ended it."""
+    """Return the server that the tests share, or a new one if a test has ended it.
+
+    It remembers only its --history, as it does again after `forget`.
+    """
     if not started or started[-1].process.poll() is not None:
         folder = tmp_path_factory.mktemp("served")
         history = Path(shutil.copy(HISTORY, folder))
-        arguments = ["-m", "rarecast", "serve", MODEL, "--history", history]
+        store = folder / "store"
+        arguments = ["-m", "rarecast", "serve", MODEL, "--history", history, "--store", store]
         started.append(Server(arguments, folder, TOKEN))
         started[-1].wait_until_ready()
         history.unlink()  # which no worker may need
+        started[-1].forget = partial(rewind, store, stored_rows(store))
+    started[-1].forget()
     return started[-1]
 
 
@@ -83,6 +93,7 @@ def test_records_are_scored_against_the_services_history(server, model):
     assert_as_library(answer.predictions, model.predict_table(RECORDS, history=HISTORY, reasons=2))
     assert answer.json["model"] == model_digest(model._model)
     for record in (*RECORDS[:4], EARLIER[400], FIRST | {"card": "new"}):
+        server.forget()
         expected = model.predict_table([record], history=HISTORY, reasons=1)
         assert_as_library(server.predict([record], reasons=1).predictions, expected)
 
@@ -91,6 +102,7 @@ def test_a_requests_history_adds_to_it_and_a_row_in_both_counts_once(server, mod
     answer = server.predict(RECORDS[30:], history=EARLIER[-200:] + RECORDS[:40])
     expected = model.predict_table(RECORDS[30:], history=EARLIER + RECORDS[:40])
     assert_as_library(answer.predictions, expected)
+    server.forget()
     assert server.predict(RECORDS[30:]).status == 422  # the file alone leaves a gap
 
 
@@ -98,6 +110,7 @@ def test_a_history_that_has_grown_old_gives_no_score(server):
     assert server.predict([FIRST]).predictions[0]["warnings"] == []
     stale = FIRST | {"timestamp": "2026-01-01 10:00"}
     assert server.predict([stale]).status == 422
+    server.forget()
     _, late = server.predict([FIRST, stale]).predictions
     assert late["probability"] is None
     assert late["warnings"] == [{"code": "history-short", "column": None}]
@@ -108,7 +121,8 @@ def test_a_history_that_has_grown_old_gives_no_score(server):
 )
 def test_every_route_but_health_needs_the_token(server, header):
     headers = {} if header is None else {"Authorization": header}
-    for method, path in (("POST", "/predict"), ("GET", "/metrics"), ("GET", "/openapi.json")):
+    posts = [("POST", path) for path in ("/predict", "/labels", "/events", "/reload")]
+    for method, path in (*posts, ("GET", "/queue"), ("GET", "/metrics"), ("GET", "/openapi.json")):
         answer = server.ask(method, path, headers=headers)
         assert (answer.status, answer.headers["www-authenticate"]) == (401, "Bearer")
         assert "RARECAST_TOKEN" in answer.json["error"]
@@ -124,10 +138,11 @@ def nested(levels):
 
 
 def test_a_byte_order_mark_and_whatever_an_unused_key_holds_are_ignored(server):
-    expected, more = server.predict([FIRST]).predictions, {"meta": nested(MAX_NESTING), "a": [1]}
+    expected, more = server.predict([FIRST]).predictions, {"meta": nested(MAX_NESTING), "z": [1]}
     assert (
         server.ask("POST", "/predict", BOM_UTF8 + request(FIRST).encode()).predictions == expected
     )
+    server.forget()
     assert server.predict([FIRST | more], history=[EARLIER[-1] | more]).predictions == expected
 
 
@@ -178,6 +193,7 @@ def test_a_damaged_request_never_gives_a_500(server):
 
     @given(st.integers(0, len(body)), st.integers(0, 4), pieces)
     def check(start, cut, piece):
+        server.forget()
         answer = server.ask("POST", "/predict", body[:start] + piece + body[start + cut :])
         assert answer.status == 200 or (answer.status in (400, 422) and answer.json["error"])
 
@@ -203,23 +219,10 @@ def test_other_routes_and_methods_are_pointed_to_the_right_ones(server):
         assert (answer.status, "POST /predict" in answer.json["error"]) == (status, True)
 
 
-def connection_to_each_worker(server):
-    """Pause each worker in turn, so that the other has to accept the connection."""
-    connections = []
-    for paused in map(int, server.wait_for(r"Started server process \[(\d+)\]")[-2:]):
-        os.kill(paused, signal.SIGSTOP)
-        try:
-            connections.append(server.connect())
-            connections[-1].request("GET", "/health")
-            connections[-1].getresponse().read()
-        finally:
-            os.kill(paused, signal.SIGCONT)
-    return connections
-
-
 def test_the_metrics_are_summed_over_the_workers(server):
     records, before, predictions = [*EARLIER, FIRST | {"channel": "pigeon"}], samples(server), []
-    for connection in connection_to_each_worker(server):
+    for connection in server.connection_to_each_worker():
+        server.forget()  # or the second request would be a retry, whose records count once
         connection.request("POST", "/predict", request(*records), server.headers)
         predictions += answer_on(connection).predictions
     server.ask("POST", "/predict", "{")
@@ -244,18 +247,31 @@ def test_the_metrics_are_summed_over_the_workers(server):
     assert "pigeon" not in str(after)
 
 
-def test_a_long_request_does_not_stall_short_ones(server):
+def short_answers_meanwhile(server, records, ask):
     """Each worker has a long request, so whichever takes a short one must do both at once."""
-    long = request(*RECORDS * (MAX_RECORDS // len(RECORDS)), reasons=1)
-    connections = connection_to_each_worker(server)
+    long = request(*records * (MAX_RECORDS // len(records)), reasons=1)
+    connections = server.connection_to_each_worker()
     for connection in connections:
         connection.request("POST", "/predict", long, server.headers)
     with ThreadPoolExecutor(2) as pool:
         answers, short = [pool.submit(answer_on, each) for each in connections], 0
         while not any(answer.done() for answer in answers):
-            short += len(server.predict([FIRST]).predictions)
+            short += ask().status == 200
     assert [answer.result().status for answer in answers] == [200, 200]
-    assert short >= 10
+    return short
+
+
+def test_a_long_request_does_not_stall_short_ones(tmp_path):
+    records = records_in(SAVED / "format_1" / "rows.csv")
+    with Server(IMPORTED, tmp_path) as server:
+        server.wait_until_ready()
+        assert short_answers_meanwhile(server, records, partial(server.predict, records[:1])) >= 10
+        refused = server.post("/labels", {"labels": []})
+    assert (refused.status, "--store" in refused.json["error"]) == (404, True)
+
+
+def test_with_a_store_requests_take_turns_but_health_is_answered(server):
+    assert short_answers_meanwhile(server, RECORDS, partial(server.ask, "GET", "/health")) >= 10
 
 
 def test_the_log_holds_no_record_and_no_token(server):
@@ -303,14 +319,14 @@ def test_a_worker_whose_snapshot_was_deleted_stops_the_service(tmp_path, monkeyp
     monkeypatch.setattr(workers, "parent_process", lambda: None)
     monkeypatch.setattr(logging.getLogger("uvicorn.error"), "handlers", [caplog.handler])
     with pytest.raises(SystemExit) as stop:
-        workers._worker_app(tmp_path / "gone" / "scorer.pickle", "", None)
+        workers._worker_app(tmp_path / "gone" / "settings.pickle", None)
     assert (stop.value.code, "TMPDIR" in caplog.text) == (workers.STARTUP_FAILURE, True)
 
 
 def test_a_dead_worker_is_replaced_and_sigterm_finishes_open_requests(server, model):
-    os.kill(int(server.wait_for(r"Started server process \[(\d+)\]")[0]), signal.SIGKILL)
-    server.wait_for("Application startup complete", times=3)
-    body, connections = request(FIRST).encode(), connection_to_each_worker(server)
+    server.kill_worker(server.workers[0])
+    server.wait_until_ready()
+    body, connections = request(FIRST).encode(), server.connection_to_each_worker()
     for connection in connections:
         headers = server.headers | {"Content-Length": str(len(body))}
         connection.request("POST", "/predict", body[:9], headers)
@@ -326,21 +342,16 @@ def test_a_dead_worker_is_replaced_and_sigterm_finishes_open_requests(server, mo
 
 
 def test_a_worker_that_cannot_start_is_not_replaced_for_ever(tmp_path):
-    server = Server(
-        ["-m", "rarecast", "serve", SAVED / "format_1" / "imported.rarecast"], tmp_path, workers=1
-    )
+    server = Server(IMPORTED, tmp_path, workers=1)
     try:
         server.wait_until_ready()
-        [snapshot] = server.temporary.glob("rarecast-*/scorer.pickle")
+        [snapshot] = server.temporary.glob("rarecast-*/deployment-0.pickle")
         snapshot.unlink()
         os.kill(int(server.wait_for(r"Started server process \[(\d+)\]")[0]), signal.SIGKILL)
         assert server.process.wait(timeout=60) == 1
     finally:
         server.stop()
     assert "A worker failed to start" in server.log
-
-
-IMPORTED = ["-m", "rarecast", "serve", SAVED / "format_1" / "imported.rarecast"]
 
 
 def test_the_port_is_held_from_the_start_and_sighup_ends_the_service(tmp_path):
@@ -371,9 +382,7 @@ def test_a_compressed_body_is_named_as_such(server):
 
 
 def test_workers_whose_parent_is_killed_free_the_port_and_the_folder(tmp_path):
-    server = Server(
-        ["-m", "rarecast", "serve", SAVED / "format_1" / "imported.rarecast"], tmp_path, workers=1
-    )
+    server = Server(IMPORTED, tmp_path, workers=1)
     server.wait_until_ready()
     [worker] = server.wait_for(r"Started server process \[(\d+)\]")
     server.process.kill()
@@ -388,7 +397,7 @@ def test_workers_whose_parent_is_killed_free_the_port_and_the_folder(tmp_path):
 
 
 @pytest.fixture
-def start(monkeypatch, capsys):
+def start(monkeypatch, capsys, tmp_path_factory):
     """Run the command up to where it would open its socket; return what it would have served."""
     calls = []
     monkeypatch.setattr(workers, "run_workers", lambda *arguments: calls.append(arguments))
@@ -397,7 +406,8 @@ def start(monkeypatch, capsys):
     def command(*flags, model=MODEL, token=None):
         if token is not None:
             monkeypatch.setenv("RARECAST_TOKEN", token)
-        status = main(["serve", str(model), *map(str, flags)])
+        copy = shutil.copy(model, tmp_path_factory.mktemp("started"))  # a store is put beside it
+        status = main(["serve", copy, *map(str, flags)])
         return status, capsys.readouterr().err, calls.pop()[2:] if calls else None
 
     return command
@@ -428,8 +438,8 @@ def test_a_token_is_never_silently_dropped(start):
 def test_what_cannot_work_is_said_at_start_up(start):
     status, error, served = start("--history", SAVED / "format_1" / "rows.csv")
     assert (status, "In the history" in error, served) == (1, True, None)
-    _, error, _ = start("--history", HISTORY, model=MODEL.with_name("queue.rarecast"))
-    assert "the model has no entities" in error
+    assert "the model has no history features" in start("--history", HISTORY, model=IMPORTED[-1])[1]
+    _, error, _ = start(model=MODEL.with_name("queue.rarecast"))
     assert "get a rank and a null prediction" in error
 
 
@@ -454,5 +464,5 @@ def test_a_port_in_use_is_an_error(monkeypatch, capsys):
     monkeypatch.delenv("RARECAST_TOKEN", raising=False)
     monkeypatch.setenv(workers.FOLDER_VARIABLE, "")  # so that it is restored
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert main(["serve", str(MODEL), "--port", str(taken.getsockname()[1])]) == 1
+        assert main([*map(str, IMPORTED[2:]), "--port", str(taken.getsockname()[1])]) == 1
     assert "Give another --host or --port" in capsys.readouterr().err

@@ -17,7 +17,7 @@ from hypothesis_jsonschema import from_schema
 from jsonschema import Draft202012Validator
 
 import rarecast
-from tests.server.service import HISTORY, SAVED, Server, assert_as_library, records_in
+from tests.server.service import HISTORY, SAVED, Server, assert_as_library, records_in, rewind
 from tests.synthetic import claims, messages
 
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
@@ -100,12 +100,14 @@ class Served:
         self.model = rarecast.load(folder / f"{kind}.rarecast")
         self.records = json.loads((folder / f"{kind}.json").read_text())
         self.history = {"history": records_in(HISTORY)} if kind == "history" else {}
-        self._server, self._kind = server, kind
+        self._server, self._kind, self._store = server, kind, folder / f"{kind}.store"
 
     def predict(self, records, **more):
         return self.post({"records": records} | self.history | more)
 
     def post(self, request):
+        if self._store.exists():  # so that the library is given all that the service knows
+            rewind(self._store)
         return self._server.ask("POST", f"/{self._kind}/predict", json.dumps(request))
 
     def schema(self, name):
@@ -223,11 +225,10 @@ def test_a_record_with_no_cost_has_a_probability_alone(served, cost):
 
 
 @pytest.mark.parametrize("kind", ["history"])
-def test_a_model_with_entities_needs_a_history(served):
-    answer = served.post({"records": served.records[:1]})
-    assert answer.status == 422
-    assert "--history" in answer.json["error"]
-    assert served.schema("Request")["required"] == ["records", "history"]
+def test_a_model_with_entities_may_start_with_no_history(served):
+    [alone] = served.post({"records": served.records[:1]}).predictions
+    assert {"code": SHORT, "column": None} in alone["warnings"]
+    assert served.schema("Request")["required"] == ["records"]
     empty = served.predict(served.records, history=[]).predictions
     assert_as_library(empty, served.model.predict_table(served.records, history=[], allow=SHORT))
     assert {"code": SHORT, "column": None} in empty[0]["warnings"]
@@ -291,18 +292,15 @@ def test_records_of_awkward_values_never_give_a_500(served):
 
 
 WARM = """
-import asyncio, json, sys
+import json, sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from rarecast import DataError
 from rarecast._core.jit import _Kernel
-from rarecast._server.app import create_app
-from rarecast._storage.archive import load_model
-from rarecast._workflows.serve import online_scorer
-
-async def start(app):
-    async with app.router.lifespan_context(app):
-        pass
+from rarecast._online.predictions import Asked, predict
+from rarecast._server.worker import Running
+from rarecast._workflows.serve import Settings, start
 
 def compiled():
     modules = [module for name, module in sys.modules.items() if name.startswith("rarecast.")]
@@ -311,9 +309,10 @@ def compiled():
 
 for name in ("logistic", "imported", "crosses", "sums", "dates", "text", "queue", "history"):
     path = Path(sys.argv[1], f"{name}.rarecast")
-    scorer, _ = online_scorer(load_model(path).model, None)
+    store = f"{sys.argv[2]}/{name}" if name in ("queue", "history") else None
+    running = Running.of(start(Settings(str(path), store), None)[1])
+    scorer = running.ledger.scorers[0] if store else running.scorer
     records = json.loads(path.with_suffix(".json").read_text())
-    asyncio.run(start(create_app(scorer, name, None)))
     before = compiled()
     for some in (records[:1], records[:3]):
         with suppress(DataError):  # a model with history features refuses these
@@ -323,11 +322,15 @@ for name in ("logistic", "imported", "crosses", "sums", "dates", "text", "queue"
         for reasons in (0, 2):
             scorer.score(some, reasons, records[:2])
     scorer.score(records[:1], 0, [])
+    for record in records[:3] if store else ():
+        running.ledger.scorers[0] = scorer
+        assert running.ledger.turn([partial(predict, Asked([record]))])[0].fresh
     scorer.score(records[:3], 2, [], adverse=True)
     assert compiled() == before > 0, name
 """
 
 
-def test_no_kernel_is_compiled_after_start_up(folder):
-    done = subprocess.run([sys.executable, "-c", WARM, folder], capture_output=True, text=True)
+def test_no_kernel_is_compiled_after_start_up(folder, tmp_path):
+    command = [sys.executable, "-c", WARM, folder, tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
