@@ -78,6 +78,8 @@ class Turns:
     def _turn(self, ledger: Ledger, works: list[Work]) -> list[Any]:
         self._began, failure = monotonic(), None
         try:
+            if self._failure and not works:  # a store that is full or locked can still be read
+                ledger.store.check_writing()
             return ledger.turn(works)
         except StoreError as error:
             failure = error

@@ -7,15 +7,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from time import monotonic, sleep
 from typing import Any
 
-from rarecast._core.errors import needs_extra
+from rarecast._core.errors import DataError, UsageError, needs_extra
 
 _APPLICATION_ID = b"RARE"
 WAIT_SECONDS = 3  # for a lock or a connection
 
 _URL = re.compile(r"postgres(ql)?://", re.IGNORECASE)
-_PLAIN_URL = re.compile(r"\w+://(?:[^@/?#]*@)?([\w.%:,\[\]-]*(?:/[\w.%-]*)?)(?:\?[^@]*)?")
+_HOST = r"(?:[\w.%-]*|\[[\w.%:]*\])(?::\d{1,5})?"
+_PLAIN_URL = re.compile(rf"\w+://(?:[^@/?#]*@)?({_HOST}(?:,{_HOST})*(?:/[\w.%-]*)?)(?:\?[^@]*)?")
+# Another kind of URL, one with a slip in its start, or libpq's keywords.
+_NOT_A_PATH = re.compile(r".*://|\s*postgres[\w+]*:|.*\bpassword\s*=")
+_URL_FORM = (
+    "Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any punctuation in the "
+    "password percent-encoded."
+)
 
 
 class StoreError(OSError):
@@ -42,6 +50,8 @@ def without_password(address: str) -> str:
     >>> without_password("postgresql://ann:secret@db:5432/fraud?sslmode=require")
     'postgresql://db:5432/fraud'
     >>> without_password("postgresql://ann:not/escaped@db/fraud")
+    'postgresql://...'
+    >>> without_password("postgresql://ann:secret/fraud")
     'postgresql://...'
     """
     if not is_database_url(address):
@@ -158,6 +168,26 @@ class Sqlite(Database):
                 "--store."
             ) from None
 
+    def claim(self) -> None:
+        """Mark a file that has no tables as a store's. Refuse one that has others."""
+        names = self.execute("SELECT name FROM sqlite_master")
+        if ("rarecast_store",) in names:
+            return
+        if names:
+            raise DataError(f"{self.name} is another program's database. Give a new file.")
+        self.execute(self.lock_creation)
+        # With a write-ahead log, readers delay no writer. SQLite does not wait for the lock that
+        # this change needs, which another service that is starting may hold.
+        deadline = monotonic() + WAIT_SECONDS
+        while True:
+            try:
+                self.execute("PRAGMA journal_mode = WAL")
+                return
+            except StoreError:
+                if monotonic() > deadline:
+                    raise
+                sleep(0.01)
+
     def check(self) -> None:
         """Notice a file that was deleted or replaced, which SQLite would go on writing to."""
         if self._connection and self._inode() != self._opened:
@@ -209,14 +239,24 @@ class Postgres(Database):
         return psycopg
 
     def _connect(self) -> Any:
-        connection = self._driver.connect(
-            self._address,
-            autocommit=True,
-            client_encoding="utf8",
-            connect_timeout=WAIT_SECONDS,
-            tcp_user_timeout=3 * WAIT_SECONDS * 1000,
-            keepalives_idle=WAIT_SECONDS,
-        )
+        try:
+            connection = self._driver.connect(
+                self._address,
+                autocommit=True,
+                client_encoding="utf8",
+                connect_timeout=WAIT_SECONDS,
+                tcp_user_timeout=3 * WAIT_SECONDS * 1000,
+                keepalives_idle=WAIT_SECONDS,
+            )
+        except (self._driver.ProgrammingError, UnicodeError):
+            raise StoreError(f"The store's URL cannot be read. {_URL_FORM}") from None
+        # In any other encoding, one record's text could fail every request that shares its commit.
+        if connection.info.parameter_status("server_encoding") not in ("UTF8", "SQL_ASCII"):
+            connection.close()
+            raise StoreError(
+                f"The store {self.name} cannot hold every character. Give a database that was "
+                "created with ENCODING 'UTF8'."
+            )
         connection.execute(f"SET lock_timeout = {round(self._wait * 1000)}")
         # A host that stops in mid-transaction must not keep the lock from the others.
         connection.execute(f"SET idle_in_transaction_session_timeout = {round(self._wait * 5000)}")
@@ -242,4 +282,6 @@ def open_database(address: str, wait: float = WAIT_SECONDS, *, writes: bool = Tr
     """Return the database at a path or a URL, without connecting yet."""
     if is_database_url(address):
         return Postgres(address, wait)
+    if _NOT_A_PATH.match(address):  # as a file's name it would be shown, with any password
+        raise UsageError(f"The store is neither a local file nor PostgreSQL's URL. {_URL_FORM}")
     return Sqlite(address, wait, writes=writes)

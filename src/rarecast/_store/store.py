@@ -53,11 +53,7 @@ class Store:
         database = self._database
         if isinstance(database, Sqlite):
             database.create_file()
-            if not database.execute(database.has_store):
-                if database.execute("SELECT 1 FROM sqlite_master"):
-                    raise DataError(f"{self.name} is another program's database. Give a new file.")
-                database.execute(database.lock_creation)  # so that the file itself is marked
-                database.execute("PRAGMA journal_mode = WAL")  # so that readers delay no writer
+            database.claim()
         if database.execute(database.has_store):
             return
         with database.transaction():
@@ -152,6 +148,12 @@ class Store:
         with self._database.transaction():
             self._count(0)
             yield
+
+    def check_writing(self) -> None:
+        """Raise StoreError unless a commit works. It changes nothing."""
+        with self._database.transaction():
+            self._count(1)  # SQLite would not write a page that no statement had changed
+            self._count(-1)
 
     def commit(self, rows: Sequence[Row]) -> int:
         """`write` the rows durably, and return the number of changes."""
