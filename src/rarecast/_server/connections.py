@@ -4,7 +4,7 @@ import asyncio
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-SLOW_SECONDS = 20  # to send one request, or to take any of an answer
+SLOW_SECONDS = 20  # to send one request, or to take an answer
 _TIMED_OUT = (
     b'{"error": "The request was not complete after %d seconds. Send it again, all at once."}'
     % SLOW_SECONDS
@@ -45,7 +45,7 @@ class TimedProtocol(HttpToolsProtocol):
         super().on_message_complete()
 
     def pause_writing(self) -> None:
-        """Start the clock of a client that takes no more of its answer."""
+        """Start the clock of a client that has not taken all of a long answer."""
         super().pause_writing()
         self._writing = self.loop.call_later(SLOW_SECONDS, self.transport.abort)
 

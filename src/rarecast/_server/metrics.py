@@ -1,13 +1,17 @@
 """The service's Prometheus metrics. Each worker writes its own files, and a scrape sums them."""
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, partial
+from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from rarecast._core.label import Label
 from rarecast._online.scorer import Prediction
+from rarecast._server.folder import FOLDER_VARIABLE
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 _PROBABILITIES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
@@ -32,6 +36,7 @@ class ServiceMetrics:
         self._probability = histogram(
             "rarecast_probability", "Probabilities given.", buckets=_PROBABILITIES
         )
+        _reserve_space()
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
         """Record one answer."""
@@ -48,6 +53,14 @@ class ServiceMetrics:
                 self._alerts.inc()
             for warning in prediction.warnings:
                 self._warnings(warning.code, warning.column or "").inc()
+
+
+def _reserve_space() -> None:
+    """Allocate this worker's files. On a full disk, a write to a mapped hole would kill it."""
+    if (folder := os.environ.get(FOLDER_VARIABLE)) and hasattr(os, "posix_fallocate"):
+        for path in Path(folder).glob(f"*_{os.getpid()}.db"):
+            with suppress(OSError), path.open("r+b") as file:
+                os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
 
 
 def exposition() -> bytes:

@@ -20,13 +20,12 @@ from uvicorn.supervisors import Multiprocess
 
 from rarecast._server.access import BearerToken
 from rarecast._server.connections import TimedProtocol
-from rarecast._server.folder import locked_folder
+from rarecast._server.folder import FOLDER_VARIABLE, locked_folder
 
 if TYPE_CHECKING:
     from rarecast._online.deployment import Deployment
     from rarecast._workflows.serve import Settings
 
-FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # read when a worker imports prometheus_client
 STARTUP_FAILURE = 3  # the exit status of a Uvicorn worker that could not start
 
 _DRAIN_SECONDS = 30
