@@ -4,9 +4,10 @@ JOBS ?= 2
 BIN := $(VENV)/bin
 
 # Whole runs of the product: the manual's examples, the real tables, slices of the benchmarks,
-# a real cluster, object store and browser, and the commands that pages offer.
+# a real cluster, object store, database and browser, and the commands that pages offer.
 LONG := tests/docs/test_pages.py tests/examples tests/workflows/test_real_tables.py tests/benchmarks \
-	tests/cluster tests/history/test_cluster.py tests/render/test_browser.py tests/render/test_offers.py
+	tests/cluster tests/history/test_cluster.py tests/render/test_browser.py tests/render/test_offers.py \
+	tests/server/test_store.py
 
 # What runs on the lowest versions: reading, training, scoring, storage, promises and each extra.
 CORE := tests/tables tests/storage tests/promises tests/scoring \
