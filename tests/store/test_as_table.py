@@ -10,7 +10,7 @@ import rarecast
 from rarecast._storage.archive import load_model
 from rarecast._tables.table import open_table
 from rarecast._workflows.evaluate.predictions import evaluate_columns
-from tests.export.engines import postgres_programs, postgres_server
+from tests.postgres import PASSWORD, postgres_programs, postgres_server
 from tests.seams import main
 from tests.store.served import (
     LAUNCH,
@@ -187,7 +187,7 @@ def test_a_password_is_never_shown(acted, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     acted.model.save("m")
     with postgres_server() as connection:
-        url = f"postgresql://test:hunter2@{quote(connection.info.host, safe='')}/postgres"
+        url = f"postgresql://test:{PASSWORD}@{quote(connection.info.host, safe='')}/postgres"
         service = stream(served(acted.model, None, tmp_path, store=url), ROWS, 120, TODAY)
         service.running.ledger.store.close()
         for line, status in {
@@ -201,6 +201,6 @@ def test_a_password_is_never_shown(acted, tmp_path, monkeypatch, capsys):
             "train URL --like m -o URL": 2,
         }.items():
             assert main(line.replace("URL", url).split()) == status, line
-            assert "hunter2" not in "".join(capsys.readouterr())
-    assert not [path for path in tmp_path.iterdir() if b"hunter2" in path.read_bytes()]
-    assert "hunter2" not in repr(load_model("new"))
+            assert PASSWORD not in "".join(capsys.readouterr())
+    assert not [path for path in tmp_path.iterdir() if PASSWORD.encode() in path.read_bytes()]
+    assert PASSWORD not in repr(load_model("new"))
