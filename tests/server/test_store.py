@@ -11,7 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import timedelta
-from itertools import count, cycle
+from itertools import count, cycle, islice
 from pathlib import Path
 from threading import Barrier, Event
 
@@ -23,6 +23,7 @@ import rarecast
 from benchmarks import store_kills
 from rarecast._server.messages import MAX_BODY_BYTES, MAX_RECORDS
 from rarecast._storage.pickles import model_digest
+from rarecast._store.format import RECORDS, Row
 from rarecast._store.store import Store
 from tests.postgres import PASSWORD, postgres_programs, running_postgres
 from tests.seams import main
@@ -495,6 +496,18 @@ def test_kills_lose_nothing_and_double_nothing(shop, tmp_path):
     done, faults = store_kills.run(shop, str(tmp_path / "store"), tmp_path, kills=3)
     assert all(done.values()), done
     assert not any(faults.values()), faults
+
+
+def test_reading_a_store_ends_though_rows_keep_coming(tmp_path, monkeypatch):
+    monkeypatch.setattr("rarecast._store.store._BLOCK_ROWS", 2)
+    with closing(Store(str(tmp_path / "store"))) as store:
+        store.create()
+        store.commit([Row(RECORDS, None, {})] * 4)
+        sizes = []
+        for block in islice(store.blocks(RECORDS, with_answers=False), 9):
+            sizes.append(len(block.splitlines()))
+            store.commit([Row(RECORDS, None, {})])
+    assert sizes == [2, 2, 2, 1]
 
 
 def test_services_may_make_one_file_at_once(tmp_path):

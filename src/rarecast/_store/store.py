@@ -127,14 +127,15 @@ class Store:
             parts += [f"coalesce({self._database.quoted_id}, 'null')", "coalesce(answer, 'null')"]
         line = "'[' || " + " || ',' || ".join(parts) + " || ']'"
         statement = (
-            f"SELECT max(number), {self._database.concat}({line}, ?) FROM (SELECT * FROM "
+            f"SELECT count(*), max(number), {self._database.concat}({line}, ?) FROM (SELECT * FROM "
             f"rarecast_rows WHERE {_of_table(source)} AND number > ? ORDER BY number "
             f"LIMIT {_BLOCK_ROWS}) AS block"
         )
-        last, lines = self._database.execute(statement, "\n", source, 0)[0]
-        while last is not None:
-            yield lines.encode()
-            last, lines = self._database.execute(statement, "\n", source, last)[0]
+        count, last = _BLOCK_ROWS, 0
+        while count == _BLOCK_ROWS:  # not until one is empty, which under load none may ever be
+            [(count, last, lines)] = self._database.execute(statement, "\n", source, last)
+            if count:
+                yield lines.encode()
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
