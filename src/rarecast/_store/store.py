@@ -53,11 +53,7 @@ class Store:
         database = self._database
         if isinstance(database, Sqlite):
             database.create_file()
-            if not database.execute(database.has_store):
-                if database.execute("SELECT 1 FROM sqlite_master"):
-                    raise DataError(f"{self.name} is another program's database. Give a new file.")
-                database.execute(database.lock_creation)  # so that the file itself is marked
-                database.execute("PRAGMA journal_mode = WAL")  # so that readers delay no writer
+            database.claim()
         if database.execute(database.has_store):
             return
         with database.transaction():
@@ -131,14 +127,15 @@ class Store:
             parts += [f"coalesce({self._database.quoted_id}, 'null')", "coalesce(answer, 'null')"]
         line = "'[' || " + " || ',' || ".join(parts) + " || ']'"
         statement = (
-            f"SELECT max(number), {self._database.concat}({line}, ?) FROM (SELECT * FROM "
+            f"SELECT count(*), max(number), {self._database.concat}({line}, ?) FROM (SELECT * FROM "
             f"rarecast_rows WHERE {_of_table(source)} AND number > ? ORDER BY number "
             f"LIMIT {_BLOCK_ROWS}) AS block"
         )
-        last, lines = self._database.execute(statement, "\n", source, 0)[0]
-        while last is not None:
-            yield lines.encode()
-            last, lines = self._database.execute(statement, "\n", source, last)[0]
+        count, last = _BLOCK_ROWS, 0
+        while count == _BLOCK_ROWS:  # not until one is empty, which under load none may ever be
+            [(count, last, lines)] = self._database.execute(statement, "\n", source, last)
+            if count:
+                yield lines.encode()
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -152,6 +149,12 @@ class Store:
         with self._database.transaction():
             self._count(0)
             yield
+
+    def check_writing(self) -> None:
+        """Raise StoreError unless a commit works. It changes nothing."""
+        with self._database.transaction():
+            self._count(1)  # SQLite would not write a page that no statement had changed
+            self._count(-1)
 
     def commit(self, rows: Sequence[Row]) -> int:
         """`write` the rows durably, and return the number of changes."""
