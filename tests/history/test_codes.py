@@ -35,7 +35,7 @@ def test_a_code_scores_as_an_empty_cell_does():
     got = model.predict_proba(coded[3200:], history=coded[:3200])[:, 1]
     assert np.abs(got - expected).mean() < 0.1 * expected.std()
 
-    index = scorer_of(model, coded[:3200]).running.ledger.scorers[0].memory._entities
+    index = scorer_of(model, coded[:3200]).running.replica.scorers[0].memory._entities
     row = coded.row(3200, named=True) | {"boiler": "0", "day": 80.0}
     of_code, of_none = (
         index.features_of_row(index.row(row | {"pressure": v})) for v in (9999.0, None)

@@ -10,7 +10,6 @@ from sklearn.metrics import roc_auc_score
 
 import rarecast
 from rarecast import DataError
-from rarecast._workflows.serve import warm_up
 from tests.related.conftest import CUT, QUICK, START, relations, renamed_from, shop
 from tests.seams import scorer_of
 
@@ -203,7 +202,7 @@ def test_entities_may_come_from_a_joined_table(earlier, later, related):
     is_crook = pl.col("card").str.slice(1).cast(int) < 20
     rows = earlier.with_columns(fraud=pl.col("fraud") | (is_crook & (pl.col("amount") > 10)))
     model = train(rows, **related, entities="customer", label_delay=0, ignore="card")
-    warm_up(scorer_of(model, rows, related=related))
+    scorer_of(model, rows, related=related)  # which scores trial records
     assert "customer: event rate" in model.report.to_dict()["origin"]["history"]
     whole = pl.concat([rows, later])
     expected = model.predict_proba(whole, history=whole, related=related)[rows.height :]

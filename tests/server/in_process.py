@@ -39,7 +39,7 @@ class Service:
         self.running = Running.of(reload(self.settings))
 
     def do(self, work):
-        [result] = self.running.ledger.turn([work])
+        [result] = self.running.replica.turn([work])
         if isinstance(result, BaseException):
             raise result
         return result
@@ -59,9 +59,10 @@ class Service:
 
     def score(self, records, reasons, history, adverse=False):
         """Return the predictions of a request, and store nothing."""
-        if self.running.ledger is None:
+        if self.running.replica is None:
             return self.running.scorer.score(records, reasons, history, adverse)
-        result = predict(Asked(records, reasons, adverse, history), self.running.ledger).result
+        self.running.replica.catch_up()
+        result = predict(Asked(records, reasons, adverse, history), self.running.replica).result
         if isinstance(result, BaseException):
             raise result
         return [msgspec.structs.replace(each, id=msgspec.UNSET) for each in result.predictions]

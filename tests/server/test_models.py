@@ -311,7 +311,7 @@ for name in ("logistic", "imported", "crosses", "sums", "dates", "text", "queue"
     path = Path(sys.argv[1], f"{name}.rarecast")
     store = f"{sys.argv[2]}/{name}" if name in ("queue", "history") else None
     running = Running.of(start(Settings(str(path), store), None)[1])
-    scorer = running.ledger.scorers[0] if store else running.scorer
+    scorer = running.replica.scorers[0] if store else running.scorer
     records = json.loads(path.with_suffix(".json").read_text())
     before = compiled()
     for some in (records[:1], records[:3]):
@@ -323,8 +323,8 @@ for name in ("logistic", "imported", "crosses", "sums", "dates", "text", "queue"
             scorer.score(some, reasons, records[:2])
     scorer.score(records[:1], 0, [])
     for record in records[:3] if store else ():
-        running.ledger.scorers[0] = scorer
-        assert running.ledger.turn([partial(predict, Asked([record]))])[0].fresh
+        running.replica.scorers[0] = scorer
+        assert running.replica.turn([partial(predict, Asked([record]))])[0].fresh
     scorer.score(records[:3], 2, [], adverse=True)
     assert compiled() == before > 0, name
 """

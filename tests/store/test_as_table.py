@@ -189,7 +189,7 @@ def test_a_password_is_never_shown(acted, tmp_path, monkeypatch, capsys):
     with postgres_server() as connection:
         url = f"postgresql://test:{PASSWORD}@{quote(connection.info.host, safe='')}/postgres"
         service = stream(served(acted.model, None, tmp_path, store=url), ROWS, 120, TODAY)
-        service.running.ledger.store.close()
+        service.running.replica.store.close()
         for line, status in {
             "train URL --like m -o new --report a.html --report a.json": 0,
             "evaluate URL --model m --history URL --related t=URL --report b.html": 0,

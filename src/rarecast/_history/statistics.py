@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rarecast._core.column import Column
 from rarecast._core.time.duration import length_in_words
-from rarecast._history.windows import Past, PerRow, Window
+from rarecast._history.windows import Past, PerRow, Window, where
 
 Values = NDArray[np.float32]
 
@@ -83,14 +83,12 @@ def _pro_rata(total: PerRow, window: Window, feature: HistoryFeature) -> PerRow:
     if feature.origin is None:
         return total
     seen = window.past.now - feature.origin
-    return total * (
-        window.length / np.where((seen > 0) & (seen < window.length), seen, window.length)
-    )
+    return total * (window.length / where((seen > 0) & (seen < window.length), seen, window.length))
 
 
 def _changed(window: Window, _: HistoryFeature) -> PerRow:
     last = window.rows.last_time
-    return np.where(np.isnan(last), np.nan, window.alike.last_time != last)
+    return where(last != last, np.nan, window.alike.last_time != last)
 
 
 STATISTICS: dict[StatisticName, HistoryStatistic] = {
@@ -178,7 +176,7 @@ STATISTICS: dict[StatisticName, HistoryStatistic] = {
 
 def values_of(features: Sequence[HistoryFeature], past: Past) -> Values:
     """Return an array of features by rows, or one row's features. An undefined value is NaN."""
-    values = np.empty((len(features), *np.shape(past.now)), np.float32)
+    values = np.empty((len(features), *getattr(past.now, "shape", ())), np.float32)
     with np.errstate(all="ignore"):
         for index, feature in enumerate(features):
             window = Window(past, feature.window, feature.column, feature.level)

@@ -7,13 +7,13 @@ depend on the order of the rows, or on any row outside its window.
 
 from collections.abc import Callable, Mapping
 from functools import cached_property, wraps
+from math import inf, nextafter
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import polars as pl
 from msgspec import Struct
 
-from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.time.duration import Duration
 from rarecast._history.rows import EVENT, TIME, has_level, key_of, known_events
@@ -24,6 +24,17 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Numbers are summed in 128-bit fixed point, with room for 2**29 rows of the largest number.
 RESOLUTION, LARGEST = 2.0**-40, 2.0**57
 _ABSENT = -1
+
+
+def where(condition: PerRow, chosen: PerRow, other: PerRow) -> PerRow:
+    """Do what `np.where` does, far more quickly for one row."""
+    if type(condition) is bool:
+        return chosen if condition else other
+    return np.where(condition, chosen, other)
+
+
+def _just_after(time: PerRow) -> PerRow:
+    return nextafter(time, inf) if type(time) is float else np.nextafter(time, inf)
 
 
 def _remembered(method: F) -> F:
@@ -38,7 +49,7 @@ def _remembered(method: F) -> F:
     return cached  # type: ignore[return-value]
 
 
-class Timeline(Protocol):
+class RowTimes(Protocol):
     """The times of some rows, in order within each owner."""
 
     def first_at(self, owner: PerRow, time: PerRow) -> PerRow:
@@ -67,15 +78,15 @@ class EarlierRows(Protocol):
     key: str
 
     @property
-    def all(self) -> Timeline:
+    def all(self) -> RowTimes:
         """Every row."""
 
     @property
-    def labelled(self) -> Timeline:
+    def labelled(self) -> RowTimes:
         """The rows that have a label."""
 
     @property
-    def events(self) -> Timeline:
+    def events(self) -> RowTimes:
         """The events, each at the time from which it counts."""
 
     def owner_of(self, keys: PerRow) -> PerRow:
@@ -84,13 +95,13 @@ class EarlierRows(Protocol):
     def numbers(self, column: Column) -> Numbers:
         """Return a column of numbers, in the order of `all`."""
 
-    def with_value(self, column: Column) -> Timeline:
+    def with_value(self, column: Column) -> RowTimes:
         """Return the rows in which a number is not missing."""
 
-    def with_level(self, column: Column, level: str) -> Timeline:
+    def with_level(self, column: Column, level: str) -> RowTimes:
         """Return the rows that have one level of a category, or in which a flag is set."""
 
-    def alike(self, column: Column, owner: PerRow, cell: PerRow) -> tuple[Timeline, PerRow]:
+    def alike(self, column: Column, owner: PerRow, cell: PerRow) -> tuple[RowTimes, PerRow]:
         """Return a timeline, and who in it owns the owner's rows that have this category."""
 
 
@@ -108,7 +119,7 @@ class _Ranks:
 
 
 class _KeyedTimes:
-    """The `Timeline` of a table."""
+    """The `RowTimes` of a table."""
 
     def __init__(self, places: PerRow) -> None:
         # A place is owner + time * 1j, as NumPy orders complex numbers by their real part first.
@@ -124,7 +135,7 @@ class _KeyedTimes:
 class Span(Struct, frozen=True, eq=False, gc=False):
     """Consecutive rows of a timeline, without the row at ``end``."""
 
-    timeline: Timeline
+    timeline: RowTimes
     start: PerRow
     end: PerRow
 
@@ -245,11 +256,13 @@ class Past:
         self, rows: EarlierRows, cells: Mapping[str, PerRow], delay: Duration, unit: float
     ) -> None:
         self.rows, self.cells, self.now = rows, cells, cells[TIME]
-        self.owner, self._delay, self._unit = rows.owner_of(cells[rows.key]), delay, unit
-        self._starts: dict[tuple[Timeline, float], PerRow] = {}
-        self._known_ends: dict[Timeline, PerRow] = {}
+        self.owner, self._unit = rows.owner_of(cells[rows.key]), unit
+        # The last time whose labels are old enough.
+        self.known_until: PerRow = delay.before(self.now) if delay.length else self.now
+        self._starts: dict[tuple[RowTimes, float], PerRow] = {}
+        self._known_ends: dict[RowTimes, PerRow] = {}
 
-    def start(self, timeline: Timeline, length: float) -> PerRow:
+    def start(self, timeline: RowTimes, length: float) -> PerRow:
         """Return the index of the first row that is no older than this."""
         if (index := self._starts.get((timeline, length))) is None:
             index = self._starts[timeline, length] = timeline.first_at(
@@ -261,20 +274,13 @@ class Past:
         """Return how long ago a time was."""
         return (self.now - time) / self._unit
 
-    @cached_property
-    def known_until(self) -> PerRow:
-        """The last time whose labels are old enough."""
-        if not self._delay.length:
-            return self.now
-        times: Floats = self._delay.before(np.atleast_1d(self.now))
-        return times.reshape(np.shape(self.now))[()]
-
-    def known_end(self, timeline: Timeline) -> PerRow:
+    def known_end(self, timeline: RowTimes) -> PerRow:
         """Return the index after the last label that is old enough, and strictly earlier."""
         if self.known_until is self.now:
             return self.start(timeline, 0)
         if timeline not in self._known_ends:
-            before = np.minimum(np.nextafter(self.known_until, np.inf), self.now)
+            after = _just_after(self.known_until)
+            before = where(after < self.now, after, self.now)
             self._known_ends[timeline] = timeline.first_at(self.owner, before)
         return self._known_ends[timeline]
 
@@ -291,7 +297,7 @@ class Window(Struct, gc=False):
         """Return the window of another length."""
         return Window(self.past, length, self.column, self.level)
 
-    def _of(self, timeline: Timeline) -> Span:
+    def _of(self, timeline: RowTimes) -> Span:
         return Span(timeline, self.past.start(timeline, self.length), self.past.start(timeline, 0))
 
     @property
@@ -336,10 +342,10 @@ class Window(Struct, gc=False):
     def mean_at_end_of(self, span: Span) -> PerRow:
         """Return the mean number of the rows that share a span's last time."""
         timeline, end = self.past.rows.all, self.rows.end
-        start = np.minimum(timeline.first_at(self.past.owner, span.last_time), end)
-        return self.numbers.mean(Span(timeline, start, end))
+        start = timeline.first_at(self.past.owner, span.last_time)
+        return self.numbers.mean(Span(timeline, where(start < end, start, end), end))
 
-    def _known(self, timeline: Timeline) -> Span:
+    def _known(self, timeline: RowTimes) -> Span:
         start = timeline.first_at(self.past.owner, self.past.known_until - self.length)
         return Span(timeline, start, self.past.known_end(timeline))
 
@@ -356,5 +362,5 @@ class Window(Struct, gc=False):
     def labelled_after(self, time: PerRow) -> PerRow:
         """Count the rows with a known label after a time; NaN where the time is."""
         timeline = self.past.rows.labelled
-        start = timeline.first_at(self.past.owner, np.nextafter(time, np.inf))
-        return np.where(np.isnan(time), np.nan, self.past.known_end(timeline) - start)
+        start = timeline.first_at(self.past.owner, _just_after(time))
+        return where(time != time, np.nan, self.past.known_end(timeline) - start)

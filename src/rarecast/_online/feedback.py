@@ -8,10 +8,10 @@ from rarecast._core.errors import DataError, did_you_mean
 from rarecast._core.label import Label
 from rarecast._core.names.identifiers import identifier
 from rarecast._online.layout import remembered_columns
-from rarecast._online.ledger import Done, Ledger
 from rarecast._online.memory import read_label
 from rarecast._online.predictions import IdTakenError, known_rows, shown_id
 from rarecast._online.records import RawRecord, RecordReader, Records
+from rarecast._online.replica import Done, Replica
 from rarecast._online.rows import differing, id_text, relabelled
 from rarecast._policies.order import NO_ENTITY
 from rarecast._store.format import RECORDS, Row
@@ -47,10 +47,10 @@ class Ranking(Struct):
     queue: list[Place]
 
 
-def add_labels(labels: Sequence[SentLabel], ledger: Ledger) -> Done:
+def add_labels(labels: Sequence[SentLabel], replica: Replica) -> Done:
     """Store all the labels, or refuse them all."""
     ids = [id_text(label.id, f"labels[{index}]") for index, label in enumerate(labels)]
-    known = ledger.store.by_id(RECORDS, set(ids))
+    known = replica.store.by_id(RECORDS, set(ids))
     if unknown := [index for index, id_ in enumerate(ids) if id_ not in known]:
         places = ", ".join(f"labels[{index}]" for index in unknown[:10])
         more = f" and {len(unknown) - 10:,} more" if unknown[10:] else ""
@@ -61,24 +61,24 @@ def add_labels(labels: Sequence[SentLabel], ledger: Ledger) -> Done:
     rows = dict(known)
     for index, (id_, sent) in enumerate(zip(ids, labels, strict=True)):
         row, place = rows[id_], f"labels[{index}]"
-        event = read_label(sent.label, ledger.maker.layout.classes, place)
-        reported = ledger.maker.label_time(sent.time, row.cells, place)
+        event = read_label(sent.label, replica.maker.layout.classes, place)
+        reported = replica.maker.label_time(sent.time, row.cells, place)
         outcome = relabelled(row, event, reported, is_dated=sent.time is not None)
         rows[id_] = structs.replace(row, outcome=outcome)
     changed = [row for id_, row in rows.items() if row != known[id_]]
     return Done(Receipt(len(labels), len(changed)), changed, [known[row.id] for row in changed])
 
 
-def add_events(source: str, sent: Sequence[RawRecord], ledger: Ledger) -> Done:
+def add_events(source: str, sent: Sequence[RawRecord], replica: Replica) -> Done:
     """Store all of a related table's new rows, or refuse them all."""
-    maker, names = ledger.maker, [name for name in ledger.maker.tables if name != RECORDS]
+    maker, names = replica.maker, [name for name in replica.maker.tables if name != RECORDS]
     if source not in names:
         known = f"Its tables are {listed(names)}." if names else "It was trained with none."
         raise DataError(
             f'"table": the model has no related table {quoted(source)}.'
             f"{did_you_mean(source, names) or f' {known}'}"
         )
-    table, records = maker.tables[source], _read_events(source, sent, ledger)
+    table, records = maker.tables[source], _read_events(source, sent, replica)
     assert table.key is not None
     cells = [maker.cells(source, *pair) for pair in zip(sent, records.cells, strict=True)]
     if table.time:
@@ -87,7 +87,7 @@ def add_events(source: str, sent: Sequence[RawRecord], ledger: Ledger) -> Done:
         keys = (identifier(read[table.key.name], table.key) for read in records.cells)
         ids = [id_text(key, records.locate(index)) for index, key in enumerate(keys)]
     rows = [Row(source, id_, own) for id_, own in zip(ids, cells, strict=True)]
-    stored = known_rows(rows, records, ledger)
+    stored = known_rows(rows, records, replica)
     new: dict[str | None, Row] = {}
     for index, row in enumerate(rows):
         old = stored.get(row.id) or new.setdefault(row.id, row)
@@ -103,13 +103,13 @@ def add_events(source: str, sent: Sequence[RawRecord], ledger: Ledger) -> Done:
     return Done(Receipt(len(rows), len(new)), [*new.values(), *claimed], list(filed.values()))
 
 
-def _read_events(source: str, sent: Sequence[RawRecord], ledger: Ledger) -> Records:
+def _read_events(source: str, sent: Sequence[RawRecord], replica: Replica) -> Records:
     """Read related rows. Nobody would see a warning, so any fault in them is an error."""
-    table = ledger.maker.tables[source]
+    table = replica.maker.tables[source]
     needed = [column.name for column in (table.key, table.time) if column]
-    used = remembered_columns(ledger.deployment.model).get(source, ())
+    used = remembered_columns(replica.deployment.model).get(source, ())
     optional = {c.name for c in table.read} - {*needed, *(column.name for column in used)}
-    records = RecordReader("records", table.read, optional).read(sent, ledger.deployment.allow)
+    records = RecordReader("records", table.read, optional).read(sent, replica.deployment.allow)
     for index, (cells, unreadable) in enumerate(
         zip(records.cells, records.unreadable, strict=True)
     ):
@@ -121,12 +121,12 @@ def _read_events(source: str, sent: Sequence[RawRecord], ledger: Ledger) -> Reco
     return records
 
 
-def ranking(period: str | None, ledger: Ledger) -> Done:
+def ranking(period: str | None, replica: Replica) -> Done:
     """Rank a period's records so far. An entity has one place, that of its riskiest record."""
-    key, size = ledger.scorers[0].queue_of(period)
+    key, size = replica.scorers[0].queue_of(period)
     count = size
     while True:
-        rows = ledger.store.queue(key, count)
+        rows = replica.store.queue(key, count)
         leaders: dict[object, Row] = {}
         for row in rows:
             assert row.entry is not None
@@ -137,5 +137,5 @@ def ranking(period: str | None, ledger: Ledger) -> Done:
         count *= 4
     places = enumerate(list(leaders.values())[:size], 1)
     return Done(
-        Ranking([Place(rank, shown_id(row, ledger), row.outcome.logged) for rank, row in places])
+        Ranking([Place(rank, shown_id(row, replica), row.outcome.logged) for rank, row in places])
     )

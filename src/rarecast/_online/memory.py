@@ -22,7 +22,7 @@ from rarecast._history.checks import short_findings, unreadable_findings
 from rarecast._history.live.entities import EntityIndex
 from rarecast._history.live.growing import Row as MemoryRow
 from rarecast._history.live.related import RelatedIndex
-from rarecast._history.related.joins import RowsByKey, lookup_in
+from rarecast._history.related.joins import Join, RowsByKey, lookup_in, needed_columns
 from rarecast._history.rows import TIME, as_read
 from rarecast._history.statistics import Values
 from rarecast._model.model import FrozenModel
@@ -66,6 +66,13 @@ def lookups_in(model: FrozenModel, table: Table) -> list[RowsByKey]:
     ]
 
 
+def _joins_of_history(model: FrozenModel) -> list[Join]:
+    """Return the related tables with no time that give a column which history features read."""
+    assert model.history is not None
+    needed = needed_columns(model.joins, [column.name for column in model.history.sources])
+    return [join for join in model.joins if join.name in needed]
+
+
 class Memory:
     """Gives records their joined cells and history features. One thread at a time may use it."""
 
@@ -85,7 +92,8 @@ class Memory:
         columns = {name: index.columns for name, index in self._related.items()}
         columns |= {lookup.join.name: lookup.join.their_columns for lookup in lookups}
         if entities:
-            columns[RECORDS] = [entities.spec.time, *entities.spec.sources]
+            columns[RECORDS] = [entities.spec.time, *entities.columns]
+        self._reads_own_cells = set(columns.get(RECORDS, ())) <= set(model.columns)
         self._readers = {
             source: RecordReader(source, read, [column.name for column in read])
             for source, read in columns.items()
@@ -103,7 +111,8 @@ class Memory:
         if not spec.features:
             return cls(model, lookups, None, indexes)
         history = joined_history(model, records, records)
-        entities = EntityIndex(spec, model.columns, model.classes, history, NUMBER_COLUMN)
+        keys = [join.on for join in _joins_of_history(model)]
+        entities = EntityIndex(spec, model.columns, model.classes, history, NUMBER_COLUMN, keys)
         return cls(model, lookups, entities, indexes)
 
     def put(self, number: int, row: Row, layout: Layout) -> None:
@@ -136,6 +145,13 @@ class Memory:
             return self._entities.possible_copies(cells) if self._entities else []
         index = self._related.get(source)
         return index.possible_copies(index.row(cells)) if index else []
+
+    def joined_to(self, row: Row) -> list[int]:
+        """Return the numbers of the records whose history columns come from this related row."""
+        if row.source == RECORDS or self._entities is None:
+            return []
+        joins = (join for join in _joins_of_history(self._model) if join.name == row.source)
+        return [n for join in joins for n in self._entities.numbers_with(join.on, str(row.id))]
 
     def _lookup(self, row: Row) -> tuple[RowsByKey, int]:
         lookup = next(lookup for lookup in self.lookups if lookup.join.name == row.source)
@@ -172,7 +188,7 @@ class Memory:
         Raise DataError if the history is short for every record.
         """
         count, warnings = len(records.cells), [_IGNORED] if history and not self._spec else []
-        if self._spec and not self._spec.of_earlier_rows:
+        if self._reads_own_cells:
             pairs = zip(records.rows, records.cells, strict=False)
             self._just_read = {id(row.cells): (row.cells, cells) for row, cells in pairs}
         values, is_short = np.empty((0, count), np.float32), np.zeros(count, np.bool_)

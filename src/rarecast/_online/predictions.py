@@ -11,11 +11,11 @@ from msgspec import UNSET, structs
 from rarecast._core.errors import DataError
 from rarecast._findings.history import HISTORY_SHORT
 from rarecast._online.deployment import FLAGGED
-from rarecast._online.ledger import Done, Ledger
 from rarecast._online.records import RawRecord, Records
+from rarecast._online.replica import Done, Replica
 from rarecast._online.rows import differing, relabelled
 from rarecast._online.scorer import Prediction
-from rarecast._store.format import RECORDS, Answer, Row, Score
+from rarecast._store.format import RECORDS, Row, Score, StoredAnswer
 from rarecast._tables.names import quoted
 
 _OF_DETAILS = ("reasons", "warnings", "rank")
@@ -42,29 +42,29 @@ class Answered(NamedTuple):
     fresh: list[Prediction]
 
 
-def predict(asked: Asked, ledger: Ledger) -> Done:
+def predict(asked: Asked, replica: Replica) -> Done:
     """Answer a request.
 
     A record that gets no probability is stored too, as it is history for later ones. It has no
     answer yet, so it is scored if it is sent again.
     """
-    records = ledger.scorers[0].read(asked.records)
-    sent = _rows_of(asked.records, records, ledger)
-    known = known_rows(sent, records, ledger)
+    records = replica.scorers[0].read(asked.records)
+    sent = _rows_of(asked.records, records, replica)
+    known = known_rows(sent, records, replica)
     firsts = {row.id: index for index, row in reversed(list(enumerate(sent)))}
     for index, row in enumerate(sent):
         old = known.get(row.id)
         if (first := old if old and old.answer else sent[firsts[row.id]]) is not row:
-            _check_same(first, row, records.locate(index), ledger)
+            _check_same(first, row, records.locate(index), replica)
     new = sorted(i for id_, i in firsts.items() if not (id_ in known and known[id_].answer))
     replaced = [known[sent[index].id] for index in new if sent[index].id in known]
-    rows = [_merged(sent[index], known.get(sent[index].id), ledger) for index in new]
+    rows = [_merged(sent[index], known.get(sent[index].id), replica) for index in new]
     if len(new) < len(sent):
         asked = asked._replace(records=[asked.records[index] for index in new])
         records = records.take(new)
     try:
-        with _without(replaced, ledger):
-            rows, fresh = _scored(asked, records, rows, ledger)
+        with _without(replaced, replica):
+            rows, fresh = _scored(asked, records, rows, replica)
     except DataError as error:
         if error.code != HISTORY_SHORT.code:
             raise
@@ -72,15 +72,15 @@ def predict(asked: Asked, ledger: Ledger) -> Done:
     given = {row.id: prediction for row, prediction in zip(rows, fresh, strict=True)}
     models = {known[row.id].answer.score.model for row in sent if row.id not in given}  # type: ignore[union-attr]
     predictions = [
-        _shown(given.get(row.id) or _given_before(known[row.id], ledger), row, ledger)
+        _shown(given.get(row.id) or _given_before(known[row.id], replica), row, replica)
         for row in sent
     ]
-    digest = models.pop() if len(models) == 1 and not fresh else ledger.deployment.served.digest
+    digest = models.pop() if len(models) == 1 and not fresh else replica.deployment.served.digest
     return Done(Answered(digest, predictions, fresh), rows, replaced)
 
 
-def _rows_of(raw: Sequence[RawRecord], records: Records, ledger: Ledger) -> list[Row]:
-    maker, roles = ledger.maker, ledger.deployment.served.artifact.roles
+def _rows_of(raw: Sequence[RawRecord], records: Records, replica: Replica) -> list[Row]:
+    maker, roles = replica.maker, replica.deployment.served.artifact.roles
     cells = [maker.cells(RECORDS, *pair) for pair in zip(raw, records.cells, strict=True)]
     places = [records.locate(index) for index in range(len(raw))]
     ids = (
@@ -95,29 +95,29 @@ def _rows_of(raw: Sequence[RawRecord], records: Records, ledger: Ledger) -> list
     ]
 
 
-def known_rows(sent: Sequence[Row], records: Records, ledger: Ledger) -> dict[str | None, Row]:
+def known_rows(sent: Sequence[Row], records: Records, replica: Replica) -> dict[str | None, Row]:
     """Find the rows that the store has already: by their ids, or else as rows of a file."""
-    known = ledger.store.by_id(sent[0].source, {str(row.id) for row in sent}) if sent else {}
-    memory = ledger.scorers[0].memory
+    known = replica.store.by_id(sent[0].source, {str(row.id) for row in sent}) if sent else {}
+    memory = replica.scorers[0].memory
     for row, cells in zip(sent, records.cells, strict=True):
         if row.id not in known and (numbers := memory.possible_copies(row.source, cells)):
             unclaimed = set(numbers) - {other.number for other in known.values()}
-            if copy := _filed_copy(row, unclaimed, ledger):
+            if copy := _filed_copy(row, unclaimed, replica):
                 known[row.id] = copy
     return known
 
 
-def _filed_copy(row: Row, numbers: set[int], ledger: Ledger) -> Row | None:
+def _filed_copy(row: Row, numbers: set[int], replica: Replica) -> Row | None:
     """Return a row that came from a file with no id, and is this one."""
-    maker = ledger.maker
+    maker = replica.maker
     table = maker.tables[row.source]
     names = maker.names(row.source, [column for column in table.read if column != table.time])
-    copies = (old for old in ledger.store.by_number(numbers) if old.id is None)
+    copies = (old for old in replica.store.by_number(numbers) if old.id is None)
     return next((old for old in copies if not differing(old.cells, row.cells, names)), None)
 
 
-def _check_same(first: Row, row: Row, place: str, ledger: Ledger) -> None:
-    names = ledger.maker.names(RECORDS, ledger.maker.tables[RECORDS].read)
+def _check_same(first: Row, row: Row, place: str, replica: Replica) -> None:
+    names = replica.maker.names(RECORDS, replica.maker.tables[RECORDS].read)
     if name := differing(first.cells, row.cells, names):
         raise IdTakenError(
             f"{place} has the id of an earlier record, but another {quoted(name)}. Send a retry "
@@ -125,10 +125,10 @@ def _check_same(first: Row, row: Row, place: str, ledger: Ledger) -> None:
         )
 
 
-def _merged(row: Row, old: Row | None, ledger: Ledger) -> Row:
+def _merged(row: Row, old: Row | None, replica: Replica) -> Row:
     """Return the row to store. It takes the place of an earlier copy that has no answer."""
-    roles = ledger.deployment.served.artifact.roles
-    cells = ledger.maker.with_defaults(
+    roles = replica.deployment.served.artifact.roles
+    cells = replica.maker.with_defaults(
         old.cells | row.cells if old else row.cells, roles.weight if roles else None
     )
     if old is None:
@@ -142,37 +142,37 @@ def _merged(row: Row, old: Row | None, ledger: Ledger) -> Row:
 
 
 @contextmanager
-def _without(copies: Sequence[Row], ledger: Ledger) -> Iterator[None]:
+def _without(copies: Sequence[Row], replica: Replica) -> Iterator[None]:
     """Hide the records' own stored copies, which may have earlier times."""
     for row in copies:
-        ledger.forget(row.number, row)
+        replica.forget(row.number, row)
     try:
         yield
     finally:
         for row in copies:
-            ledger.put(row.number, row)
+            replica.put(row.number, row)
 
 
 def _scored(
-    asked: Asked, records: Records, rows: Sequence[Row], ledger: Ledger
+    asked: Asked, records: Records, rows: Sequence[Row], replica: Replica
 ) -> tuple[list[Row], list[Prediction]]:
     """Score the records, carry out any blocks, and return the rows with their answers."""
-    deployment, scorer = ledger.deployment, ledger.scorers[0]
+    deployment, scorer = replica.deployment, replica.scorers[0]
     records = replace(records, rows=rows)
     predictions = scorer.predictions(records, asked.reasons, asked.history, asked.adverse)
-    entries, shadows = scorer.entries(records, predictions), _shadow_scores(asked, records, ledger)
+    entries, shadows = scorer.entries(records, predictions), _shadow_scores(asked, records, replica)
     answered = []
     for row, prediction, entry, shadow in zip(rows, predictions, entries, shadows, strict=True):
         if prediction.probability is not None:
             outcome = structs.replace(row.outcome, logged=prediction.probability)
-            if _action(prediction, ledger) in deployment.blocks:
-                is_audited = ledger.maker.draw(str(row.id)) < (deployment.audit or 0.0)
+            if _action(prediction, replica) in deployment.blocks:
+                is_audited = replica.maker.draw(str(row.id)) < (deployment.audit or 0.0)
                 outcome = structs.replace(outcome, blocked=not is_audited, audited=is_audited)
                 if is_audited:
-                    _let_through(prediction, ledger)
+                    _let_through(prediction, replica)
             details = {name: getattr(prediction, name) for name in _OF_DETAILS}
             details = {name: value for name, value in details.items() if value not in ([], UNSET)}
-            answer = Answer(_score(deployment.served.digest, prediction), details, shadow)
+            answer = StoredAnswer(_score(deployment.served.digest, prediction), details, shadow)
             row = structs.replace(row, outcome=outcome, answer=answer, entry=entry)
         if deployment.audit is not None:
             prediction.audited = row.outcome.audited
@@ -180,14 +180,14 @@ def _scored(
     return answered, predictions
 
 
-def _action(prediction: Prediction, ledger: Ledger) -> object:
+def _action(prediction: Prediction, replica: Replica) -> object:
     if prediction.action is not UNSET:
         return prediction.action
-    return FLAGGED if prediction.prediction == ledger.deployment.model.classes.positive else None
+    return FLAGGED if prediction.prediction == replica.deployment.model.classes.positive else None
 
 
-def _let_through(prediction: Prediction, ledger: Ledger) -> None:
-    model = ledger.deployment.model
+def _let_through(prediction: Prediction, replica: Replica) -> None:
+    model = replica.deployment.model
     prediction.prediction = model.classes.negative
     prediction.action = next(iter(model.decision.parsed.actions), UNSET)
 
@@ -197,11 +197,11 @@ def _score(model: str, prediction: Prediction) -> Score:
     return Score(model, prediction.probability, prediction.prediction, action)
 
 
-def _shadow_scores(asked: Asked, records: Records, ledger: Ledger) -> Sequence[Score | None]:
+def _shadow_scores(asked: Asked, records: Records, replica: Replica) -> Sequence[Score | None]:
     """Score the records with any challenger. What it cannot score costs the caller nothing."""
-    if (shadow := ledger.deployment.shadow) is None:
+    if (shadow := replica.deployment.shadow) is None:
         return [None] * len(records.cells)
-    scorer = ledger.scorers[1]
+    scorer = replica.scorers[1]
     try:
         own = replace(scorer.read(asked.records), rows=records.rows)
         return [_score(shadow.digest, p) for p in scorer.predictions(own, 0, asked.history)]
@@ -209,9 +209,9 @@ def _shadow_scores(asked: Asked, records: Records, ledger: Ledger) -> Sequence[S
         return [Score(shadow.digest)] * len(records.cells)
 
 
-def _given_before(row: Row, ledger: Ledger) -> Prediction:
+def _given_before(row: Row, replica: Replica) -> Prediction:
     assert row.answer is not None
-    score, deployment = row.answer.score, ledger.deployment
+    score, deployment = row.answer.score, replica.deployment
     fields: dict[str, object] = {"probability": score.probability, "prediction": score.prediction}
     fields |= {"reasons": [], "warnings": []} | row.answer.details
     if score.action is not None or deployment.model.decision.parsed.actions:
@@ -221,11 +221,11 @@ def _given_before(row: Row, ledger: Ledger) -> Prediction:
     return msgspec.convert(fields, Prediction)
 
 
-def _shown(prediction: Prediction, row: Row, ledger: Ledger) -> Prediction:
-    return structs.replace(prediction, id=shown_id(row, ledger))
+def _shown(prediction: Prediction, row: Row, replica: Replica) -> Prediction:
+    return structs.replace(prediction, id=shown_id(row, replica))
 
 
-def shown_id(row: Row, ledger: Ledger) -> str | int:
+def shown_id(row: Row, replica: Replica) -> str | int:
     """Return a record's id as a number if it was sent as one, and else as text."""
-    name = ledger.maker.id_name
+    name = replica.maker.id_name
     return int(str(row.id)) if name and type(row.cells.get(name)) in (int, float) else str(row.id)

@@ -46,7 +46,7 @@ class _Field(NamedTuple):
     read_as: str | None  # the name under which the model has read it in the same way
 
 
-class _Shape(NamedTuple):
+class _RecordForm(NamedTuple):
     """What becomes of the records that have one list of keys."""
 
     fields: list[_Field]
@@ -212,7 +212,7 @@ class RowMaker:
             return _on(clock, time_column, now)
         return (datetime.now() - datetime(1970, 1, 1)).total_seconds() * SECOND // 1
 
-    def _shape_of(self, source: str, keys: tuple[str, ...]) -> _Shape:
+    def _shape_of(self, source: str, keys: tuple[str, ...]) -> _RecordForm:
         roles = {key: role_of(self.layout, key) if source == RECORDS else None for key in keys}
         own, read = [key for key in keys if not roles[key]], self.tables[source].read
         if with_columns(self.layout, source, own, read) != self.layout:
@@ -234,7 +234,7 @@ class RowMaker:
         if self.layout.id is not None:
             ids = [key for key in keys if text_key(key) == text_key(self.layout.id)]
             by_role |= {"id": self.layout.id if self.layout.id in ids else ids[0]} if ids else {}
-        return _Shape(fields, by_role)
+        return _RecordForm(fields, by_role)
 
 
 def _clock_of(column: Any) -> tuple[str, bool]:

@@ -41,7 +41,7 @@ from rarecast._store.database import StoreError
 T = TypeVar("T")
 Endpoint = Callable[[Request], Awaitable[Response]]
 
-_SHORT_BODY_BYTES = 64 * 2**10
+_SHORT_BODY_BYTES, _INLINE_BYTES = 64 * 2**10, 4 * 2**10
 # A short request gives up the GIL in every kernel. Beside a long request, it would wait Python's
 # usual 5 ms each time to get the GIL back.
 _SWITCH_SECONDS = 1e-4
@@ -88,9 +88,10 @@ class _Service:
     async def predict(self, request: Request) -> Response:
         body, running = await _body(request), self._worker.running
         in_thread = asyncio.get_running_loop().run_in_executor
-        if running.ledger:
+        if running.replica:
             asked = await self._decoded(decode_request, body)
-            return self._answer(await self._worker.turns.do(partial(predict, asked)), running)
+            work, is_short = partial(predict, asked), len(body) <= _INLINE_BYTES
+            return self._answer(await self._worker.turns.do(work, is_short=is_short), running)
         if len(body) > _SHORT_BODY_BYTES:
             return await in_thread(self._long, lambda: self._score(decode_request(body), running))
         asked = decode_request(body)
@@ -136,7 +137,7 @@ class _Service:
         return _json(Reloaded(deployment.served.digest, shadow))
 
     async def health(self, request: Request) -> Response:
-        if self._worker.running.ledger:
+        if self._worker.running.replica:
             self._worker.turns.check()
         return _json({"status": "ok"})
 

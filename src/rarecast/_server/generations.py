@@ -48,4 +48,14 @@ class Generations:
     def is_everywhere(self, generation: int) -> bool:
         """Say whether every worker has taken up a generation, or a later one."""
         marks = (mark.name.split("-") for mark in self.folder.glob("taken-*"))
-        return len({pid for _, pid, taken in marks if int(taken) >= generation}) >= self.workers
+        pids = {int(pid) for _, pid, taken in marks if int(taken) >= generation}
+        return sum(map(_is_alive, pids)) >= self.workers
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        if os.name == "posix":  # elsewhere this signal would end the process
+            os.kill(pid, 0)
+    except OSError:
+        return False
+    return True

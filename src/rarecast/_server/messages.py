@@ -41,11 +41,11 @@ class _Envelope(Struct, forbid_unknown_fields=True):
     history: list[Raw] | None = None
 
 
-class _Labels(Struct, forbid_unknown_fields=True):
+class _LabelsBody(Struct, forbid_unknown_fields=True):
     labels: list[SentLabel]
 
 
-class _Events(Struct, forbid_unknown_fields=True):
+class _EventsBody(Struct, forbid_unknown_fields=True):
     table: str
     records: list[Raw]
 
@@ -84,7 +84,7 @@ def decode_request(body: bytes) -> Asked:
 
 def decode_labels(body: bytes) -> list[SentLabel]:
     """Do the same for /labels."""
-    labels = _decoded(lambda b: msgspec.json.decode(b, type=_Labels), body, _LABELS_FORM).labels
+    labels = _decoded(lambda b: msgspec.json.decode(b, type=_LabelsBody), body, _LABELS_FORM).labels
     _check_count("labels", labels, MAX_RECORDS, _SPLIT)
     return labels
 
@@ -152,7 +152,7 @@ def _check_count(name: str, rows: Sized, limit: int, remedy: str) -> None:
 
 
 def _events(body: bytes) -> tuple[str, list[RawRecord]]:
-    events = msgspec.json.decode(body, type=_Events)
+    events = msgspec.json.decode(body, type=_EventsBody)
     _check_count("records", events.records, MAX_RECORDS, _SPLIT)
     return events.table, _records("records", events.records)
 

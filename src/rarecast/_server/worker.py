@@ -10,8 +10,8 @@ from starlette.exceptions import HTTPException
 
 from rarecast._core.errors import DataError, ModelFileError, UsageError
 from rarecast._online.deployment import Deployment
-from rarecast._online.ledger import Ledger
 from rarecast._online.memory import Memory
+from rarecast._online.replica import Replica
 from rarecast._online.scorer import OnlineScorer
 from rarecast._server.generations import Generations
 from rarecast._server.turns import Turns
@@ -29,21 +29,21 @@ class Running:
     """A deployment that is ready to answer."""
 
     deployment: Deployment
-    scorer: OnlineScorer  # with a store, it only describes the model: the ledger's scorers score
-    ledger: Ledger | None
+    scorer: OnlineScorer  # with a store, it only describes the model: the replica's scorers score
+    replica: Replica | None
 
     @classmethod
     def of(cls, deployment: Deployment, *, needs_store: bool = True) -> "Running":
         """Read the store, and score trial records. Unless it is needed, the store may be down."""
         model = deployment.model
         scorer = OnlineScorer(model, Memory(model, deployment.lookups), deployment.allow)
-        ledger = None if deployment.store is None else Ledger(deployment)
+        replica = None if deployment.store is None else Replica(deployment)
         with suppress(*() if needs_store else [StoreError]):
-            if ledger:
-                ledger.catch_up()
-            for trial in ledger.scorers if ledger else [scorer]:
+            if replica:
+                replica.catch_up()
+            for trial in replica.scorers if replica else [scorer]:
                 warm_up(trial)
-        return cls(deployment, scorer, ledger)
+        return cls(deployment, scorer, replica)
 
 
 class Worker:
@@ -59,17 +59,17 @@ class Worker:
     @property
     def turns(self) -> Turns:
         """What does the requests that use the store."""
-        if self.running.ledger is None:
+        if self.running.replica is None:
             raise HTTPException(404, "This route needs a store. Start the service with --store.")
         if self._turns is None:
-            self._turns = Turns(self.running.ledger)
+            self._turns = Turns(self.running.replica)
         return self._turns
 
     async def follow(self) -> None:
         """Take up each generation that another worker publishes, until cancelled."""
         generations = self._generations
         generations.mark(self._generation)
-        if self.running.ledger:
+        if self.running.replica:
             _ = self.turns  # its thread keeps up with the store from now on
         while True:
             await asyncio.sleep(_POLL_SECONDS)
@@ -115,6 +115,6 @@ class Worker:
 
     def _switch(self, running: Running, generation: int) -> None:
         self.running, self._generation = running, generation
-        if running.ledger:
-            self.turns.ledger = running.ledger
+        if running.replica:
+            self.turns.replica = running.replica
         self._generations.mark(generation)

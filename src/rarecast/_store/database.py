@@ -98,7 +98,6 @@ class Database(ABC):
     @contextmanager
     def transaction(self, *, writes: bool = True) -> Iterator[None]:
         """Commit the statements together, or none of them."""
-        self.check()
         self.execute(self.begin if writes else self.begin_reading)
         try:
             yield

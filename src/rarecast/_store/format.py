@@ -82,7 +82,7 @@ class Score(Struct, frozen=True, omit_defaults=True, gc=False):
     action: str | None = None
 
 
-class Answer(Struct, frozen=True, omit_defaults=True):
+class StoredAnswer(Struct, frozen=True, omit_defaults=True):
     """The answer that a record got, to be given again, and any challenger's score."""
 
     score: Score
@@ -105,7 +105,7 @@ class Row(Struct, frozen=True):
     id: str | None
     cells: Cells
     outcome: Outcome = Outcome()
-    answer: Answer | None = None  # None until the record has been given a probability
+    answer: StoredAnswer | None = None  # None until the record has been given a probability
     entry: Entry | None = None
     number: int = 0  # its place in the store; 0 until it is written
     change: int = 0  # when it was last written, counted in the store's changes

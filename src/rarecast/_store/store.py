@@ -20,12 +20,12 @@ from rarecast._store.format import (
     FORMAT,
     RECORDS,
     TABLES,
-    Answer,
     Cells,
     Entry,
     Layout,
     Outcome,
     Row,
+    StoredAnswer,
 )
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ _UPDATE = (
     f"UPDATE rarecast_rows SET ({_FIELDS}, change) = ({', '.join('?' * 9)}) "
     "WHERE number = ? AND change = ?"
 )
-_CELLS, _OUTCOME, _ANSWER = json.Decoder(Cells), json.Decoder(Outcome), json.Decoder(Answer)
+_CELLS, _OUTCOME, _ANSWER = json.Decoder(Cells), json.Decoder(Outcome), json.Decoder(StoredAnswer)
 _BLOCK_ROWS, _MAX_PARAMETERS = 32_768, 500
 
 
@@ -47,6 +47,7 @@ class Store:
     def __init__(self, address: str, wait: float = WAIT_SECONDS, *, writes: bool = True) -> None:
         self._database = open_database(address, wait, writes=writes)
         self.name, self.close = self._database.name, self._database.close
+        self.is_local = isinstance(self._database, Sqlite)
 
     def create(self) -> None:
         """Make the store's tables, unless it has them."""
@@ -91,9 +92,9 @@ class Store:
         self._database.check()
         return int(self._database.execute("SELECT total FROM rarecast_changes")[0][0])
 
-    def changed_since(self, change: int) -> list[Row]:
+    def changed_since(self, change: int, limit: int = 2**62) -> list[Row]:
         """Return the rows that were written after a change, in the order of their last writing."""
-        return self._rows("WHERE change > ? ORDER BY change", change)
+        return self._rows("WHERE change > ? ORDER BY change LIMIT ?", change, limit)
 
     def by_id(self, source: str, ids: Collection[str]) -> dict[str | None, Row]:
         """Return the rows of a table that have these ids."""

@@ -23,6 +23,7 @@ SECOND, MINUTE, HOUR, DAY = 1e6, 60e6, 3_600e6, 86_400e6
 _FIXED_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1e3, "us": 1.0}
 _UNITS = {"y": 365.25 * DAY, "q": 91.3125 * DAY, "mo": 30.4375 * DAY, "w": 7 * DAY, **_FIXED_UNITS}
 _TERM = re.compile(r"([0-9]{1,18})(mo|ms|us|[yqwdhms])")
+_CALENDAR = re.compile("y|q|mo")
 _MONTHS = {"y": 12, "q": 3, "mo": 1}
 _FIRST_MONDAY = 4 * DAY
 _LONGEST = 1000 * _UNITS["y"]
@@ -143,11 +144,13 @@ class Duration:
         return times - (times - origin) % self.length
 
     def _offset(self, times: Floats, sign: int) -> Floats:
-        if not isinstance(self.value, str) or not re.search("y|q|mo", self.value):
+        if not (isinstance(self.value, str) and _CALENDAR.search(self.value)):
             return times + sign * self.length
-        dates = pl.Series(times, nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("us"))
+        dates = (
+            pl.Series(np.atleast_1d(times), nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("us"))
+        )
         moved = dates.dt.offset_by(self.value if sign > 0 else f"-{self.value}")
-        return moved.to_physical().cast(pl.Float64).to_numpy()
+        return moved.to_physical().cast(pl.Float64).to_numpy().reshape(np.shape(times))[()]
 
 
 def _multiple_below(times: Floats, step: float) -> Floats:

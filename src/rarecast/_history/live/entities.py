@@ -13,6 +13,7 @@ from rarecast._core.arrays import Bools
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
+from rarecast._core.names.identifiers import identifier_key
 from rarecast._core.runner import Threads
 from rarecast._core.time.span import TimeRange
 from rarecast._findings.refusals import Allowed, enforce
@@ -67,7 +68,7 @@ def checked_history(
 
 
 class EntityIndex:
-    """Earlier rows, by entity. ``number`` is the column of their numbers, which must rise."""
+    """Earlier rows, by entity and by any ``join_keys``. ``number`` has their rising numbers."""
 
     def __init__(
         self,
@@ -76,12 +77,16 @@ class EntityIndex:
         classes: Classes,
         history: Table,
         number: Column,
+        join_keys: Sequence[Column] = (),
     ) -> None:
         self.spec, self._inputs, self._reader = spec, inputs, row_reader(spec, classes)
-        self._groups, self._sources = spec.groups, spec.sources
+        self._groups = spec.groups
+        self.columns = list({key_of(c): c for c in (*join_keys, *spec.sources)}.values())
         self._keys = [key_of(entity) for entity in spec.entities]
         self._step = spec.max_pause / _CHECKS_IN_A_PAUSE or 1.0
-        self.rows = GrowingRows(self._frames(history, number), self._keys)
+        self.rows = GrowingRows(
+            self._frames(history, number), {*self._keys, *map(key_of, join_keys)}
+        )
         self._first_coverage = Coverage.of(
             spec, self.rows.frame(None, [TIME, EVENT, ARRIVAL, *self._keys])
         )
@@ -91,7 +96,7 @@ class EntityIndex:
         self._verdicts: dict[float, Shortfall | None] = {}  # by step of time
 
     def _frames(self, history: Table, number: Column) -> Iterator[pl.DataFrame]:
-        reader = replace(self._reader, columns=[*self._sources, number])
+        reader = replace(self._reader, columns=[*self.columns, number])
 
         def frame(batch: Batch) -> pl.DataFrame:
             rows = reader.frame(batch).rename({key_of(number): NUMBER})
@@ -103,7 +108,7 @@ class EntityIndex:
 
     def row(self, cells: Mapping[str, Any], event: bool | None = None, arrival: float = nan) -> Row:
         """Return a record as a row, given the cells that `read_cell` returned, and its label."""
-        row = as_read(cells, self.spec.time, self._sources, self.spec.codes)
+        row = as_read(cells, self.spec.time, self.columns, self.spec.codes)
         row[EVENT] = NO_LABEL if event is None else event
         row[ARRIVAL] = arrival if event and arrival > row[TIME] else row[TIME]
         return row
@@ -158,6 +163,11 @@ class EntityIndex:
         start = np.nextafter(time - unit, np.inf) if unit else time
         return self.rows.numbers_near(name, row[name], start, time + unit / 2)
 
+    def numbers_with(self, key: Column, name: str) -> list[int]:
+        """Return the numbers of the rows that have a name in one of the join keys."""
+        column = next(column for column in self.columns if key_of(column) == key_of(key))
+        return self.rows.numbers_near(key_of(key), identifier_key(name, column), -np.inf, np.inf)
+
     def features(
         self,
         data: Batch,
@@ -179,7 +189,11 @@ class EntityIndex:
             pl.Series(EVENT, events, pl.Boolean),
             pl.Series(ARRIVAL, np.array(arrivals), nan_to_null=True),
         )
-        earlier = self.rows.of_keys_in(rows).drop(NUMBER).with_columns(pl.lit(True).alias(COUNTS))
+        earlier = (
+            self.rows.of_keys_in(rows.select(self._keys))
+            .drop(NUMBER)
+            .with_columns(pl.lit(True).alias(COUNTS))
+        )
         recent = self.rows.frame(np.arange(len(self.rows))[-_RECENT_ROWS:], self._keys)
         enforce(checks.lost_entity_findings(spec, rows, recent), allow)
         enforce(checks.unit_findings(spec, earlier, rows, is_excerpt=True), allow)

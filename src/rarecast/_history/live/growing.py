@@ -3,7 +3,7 @@
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from math import isnan, nan
 from typing import Any
 
@@ -45,7 +45,7 @@ class GrowingRows:
     One thread at a time may use them. A row that is removed keeps its position, and has no time.
     """
 
-    def __init__(self, frames: Iterable[pl.DataFrame], keys: Sequence[str]) -> None:
+    def __init__(self, frames: Iterable[pl.DataFrame], keys: Iterable[str]) -> None:
         self._columns: dict[str, array[Any]] = {}
         for frame in frames:
             for name, cells in frame.to_dict().items():
@@ -134,10 +134,10 @@ class GrowingRows:
         return [self._columns[NUMBER][position] for position in rows.positions[span]]
 
     def of_keys_in(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Return the rows that share a key with any of these."""
+        """Return the rows that have any of these keys."""
         by_key = [
-            index.positions(key)
-            for name, index in self._indexes.items()
+            self._indexes[name].positions(key)
+            for name in rows.columns
             for key in rows[name].drop_nulls().unique()
         ]
         return self.frame(np.unique(np.concatenate([np.empty(0, np.int64), *by_key])))

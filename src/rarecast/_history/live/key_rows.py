@@ -25,7 +25,7 @@ _LONG_BLOCK = 1024  # the rows that share an extreme
 
 
 class _Times:
-    """The `Timeline` of one key."""
+    """The `RowTimes` of one key."""
 
     __slots__ = ("times",)
 
@@ -110,7 +110,7 @@ class _KeyNumbers:
         return of_two.reduce(edges + blocks[first:last])
 
 
-class _Levels(dict[int, _Times]):
+class _LevelTimes(dict[int, _Times]):
     """The rows of each level of a category. A level's timeline is made when it is first used."""
 
     def __init__(self, levels: Ints, times: Floats) -> None:
@@ -168,7 +168,7 @@ class KeyRows:
         self.key, self._columns = key, columns
         self.all, self.positions = _Times(times[order]), array("q", positions[order].tobytes())
         self._numbers: dict[str, _KeyNumbers] = {}
-        self._levels: dict[str, _Levels] = {}
+        self._levels: dict[str, _LevelTimes] = {}
         self._chosen: dict[object, tuple[_Choice, _Times]] = {}
 
     def add(self, position: int, row: Cells) -> None:
@@ -248,5 +248,5 @@ class KeyRows:
         """Return the rows that have this category, and their owner."""
         if (name := key_of(column)) not in self._levels:
             levels = gathered(self._columns[name], self.positions)
-            self._levels[name] = _Levels(levels, np.array(self.all.times))
+            self._levels[name] = _LevelTimes(levels, np.array(self.all.times))
         return self._levels[name][cell], owner

@@ -1,6 +1,7 @@
 """Parsing a single value in plain Python, with the same result as ``reader`` gives for a column."""
 
 import math
+import re
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 from functools import lru_cache
@@ -19,6 +20,7 @@ from rarecast._tables.parsing.units import read_quantity
 from rarecast._tables.parsing.zones import ZoneError, match_zones, written_offset
 
 _EPOCH = datetime(1970, 1, 1)
+_YEAR_FIRST = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 
 class AmbiguousCellError(ValueError):
@@ -136,7 +138,9 @@ def _read_text(text: str, column: Column) -> float | str | None:
     if column.epoch and (moment := read_count(text, column.epoch)) is not None:
         return moment / DAY
     text = with_marks(text, column.units[0]) if has_layout(column) else text
-    parsed = {o: read_date(text, o, column.last_year) for o in date_orders(column.date_order)}
+    # A date that starts with its century can be read in only one way.
+    orders = date_orders(column.date_order)[: 1 if _YEAR_FIRST.match(text) else None]
+    parsed = {order: read_date(text, order, column.last_year) for order in orders}
     return _pick(parsed, column.date_order, text) / DAY
 
 

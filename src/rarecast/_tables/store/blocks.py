@@ -24,7 +24,7 @@ _Getters = dict[str, Callable[[Any], Any]]
 
 
 class _Scores(msgspec.Struct, gc=False):
-    """The part of an `Answer` that the table shows."""
+    """The part of an `StoredAnswer` that the table shows."""
 
     score: Score
     shadow: Score | None = None

@@ -40,7 +40,7 @@ def new_service(related_until=END, history=None, **settings):
 def filled():
     service = new_service(id="id")
     service.labels(chargebacks(pl.col("id") < RECORDS[0]["id"]))
-    service.running.ledger.store.close()
+    service.running.replica.store.close()
     return service
 
 
@@ -104,14 +104,14 @@ def test_the_records_of_a_request_see_one_another(opened, size):
 
 
 def test_the_requests_of_a_turn_see_one_another_and_a_retry_among_them_waits(opened):
-    ledger, burst = opened().running.ledger, [RECORDS[0] | later(k) for k in range(3)]
+    replica, burst = opened().running.replica, [RECORDS[0] | later(k) for k in range(3)]
     works = [partial(predict, Asked(as_json([record]))) for record in (*burst, burst[0])]
-    answers = ledger.turn(works)
+    answers = replica.turn(works)
     history = pl.concat(
         [tables()[0].filter(TIME < LAUNCH), pl.DataFrame(burst)], how="diagonal_relaxed"
     )
     assert [a.predictions[0].probability for a in answers] == offline(burst, history)
-    assert ledger.turn(works[3:])[0].predictions == answers[0].predictions
+    assert replica.turn(works[3:])[0].predictions == answers[0].predictions
 
 
 def later(minutes):
@@ -296,7 +296,7 @@ def test_a_failed_commit_leaves_no_trace_in_memory(opened, monkeypatch):
         raise StoreError("full")
 
     with monkeypatch.context() as patch:
-        patch.setattr(service.running.ledger.store, "commit", full_disk)
+        patch.setattr(service.running.replica.store, "commit", full_disk)
         for send in (
             partial(service.predict, [RECORDS[0] | later(-1)]),
             partial(service.labels, [{"id": RECORDS[0]["id"] - 1, "label": 1, "time": LAUNCH}]),
@@ -316,8 +316,8 @@ def test_two_workers_that_race_for_one_id_give_one_answer(opened):
     first, second = opened(), opened()
     answers = []
 
-    def overtaken(ledger):
-        done = predict(Asked(as_json(RECORDS[:2])), ledger)
+    def overtaken(replica):
+        done = predict(Asked(as_json(RECORDS[:2])), replica)
         answers.append(second.predict(RECORDS[:1], reasons=1))
         return done
 
@@ -353,3 +353,27 @@ def test_reasons_are_those_of_a_table(opened):
     )
     expected = [cell for row in table.select(r"^reason_.*$").rows() for cell in row]
     assert [cell for reasons in found for r in reasons for cell in r.values()] == expected
+
+
+def test_a_key_that_comes_after_its_records_is_joined_to_them():
+    (_, cards, _), related = tables(), related_as_of(END)
+    late = Service(model(), as_of(LAUNCH), related=related | {"cards": cards[40:]}, id="id")
+    late.events("cards", cards[:40].to_dicts())
+    assert any(
+        feature.column and feature.column.name == "age"
+        for feature in model()._model.history.features
+    )
+    assert probabilities(late.predict(RECORDS[:15])) == probabilities(
+        new_service(id="id").predict(RECORDS[:15])
+    )
+
+
+def test_a_worker_notices_a_store_that_has_gone_back_in_time(opened):
+    first, second = opened(), opened()
+    with closing(sqlite3.connect(first.store)) as live, closing(sqlite3.connect(":memory:")) as old:
+        live.backup(old)
+        second.predict([RECORDS[0] | later(-k) for k in range(1, 4)])
+        old.backup(live)
+    first.predict(RECORDS[:5])
+    asked = as_json([RECORDS[0] | later(1)])
+    assert second.score(asked, 0, None) == first.score(asked, 0, None)

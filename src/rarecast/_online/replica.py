@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from msgspec import structs
 from polars.exceptions import PanicException
 
 from rarecast._online.deployment import Deployment
@@ -26,11 +27,11 @@ class Done(NamedTuple):
     replaced: Sequence[Row] = ()  # the earlier versions of those that have a number
 
 
-Work = Callable[["Ledger"], Done]
-"""Works out a request from the ledger as it stands, and changes nothing."""
+Work = Callable[["Replica"], Done]
+"""Works out a request from the replica as it stands, and changes nothing."""
 
 
-class Ledger:
+class Replica:
     """Runs requests against a store, in turns. One thread at a time may use it."""
 
     def __init__(self, deployment: Deployment) -> None:
@@ -39,23 +40,42 @@ class Ledger:
         self.scorers: list[OnlineScorer] = []  # of the model in use, and of any challenger
         self.maker: RowMaker
         self._seen = 0  # the memories hold every change up to this one
+        self._last: Row | None = None  # the row of that change
+        self._has_failed = False  # whether the store may have been another since
 
     def catch_up(self) -> None:
         """Take in what other workers have written."""
         total = self.store.changes()
-        # There are fewer changes than before if a backup has been restored.
-        if not (self.scorers and 0 <= total - self._seen <= _MAX_BACKLOG):
+        if self.scorers and total == self._seen and not self._has_failed:
+            return
+        if not (self.scorers and 0 <= total - self._seen <= _MAX_BACKLOG and self._is_continued()):
             self._load(total)
-        elif total > self._seen:
-            for row in self.store.changed_since(self._seen):
+        elif rows := self.store.changed_since(self._seen):
+            for row in rows:
                 self.put(row.number, row)
-                total = max(total, row.change)
+            for record in self.store.by_number(self._joined_to(rows)):
+                self.put(record.number, record)
+            self._seen, self._last = max(total, rows[-1].change), rows[-1]
+        else:
             self._seen = total
+        self._has_failed = False
+
+    def _is_continued(self) -> bool:
+        """Say whether the store has the last change that was seen, as a restored backup has not."""
+        if (last := self._last) is None:
+            return True
+        rows = self.store.by_number([last.number])
+        return any(row.change >= last.change and last.id in (row.id, None) for row in rows)
+
+    def _joined_to(self, rows: Sequence[Row]) -> set[int]:
+        """Return the records in memory that get other cells from these related rows."""
+        return {n for scorer in self.scorers for row in rows for n in scorer.memory.joined_to(row)}
 
     def _load(self, total: int) -> None:
         self.scorers, deployment = [], self.deployment
         if (layout := self.store.layout()) is None:
             raise StoreError(f"The store {self.store.name} has been emptied. Restart the service.")
+        last = self.store.changed_since(total - 1, limit=1)
         tables = [tables_of(artifact) for artifact in deployment.artifacts]
         self.maker = RowMaker(self.store, layout, tables[-1] | tables[0])
         models = [artifact.model for artifact in deployment.artifacts]
@@ -63,7 +83,7 @@ class Ledger:
         self.scorers = [
             OnlineScorer(*pair, deployment.allow) for pair in zip(models, memories, strict=True)
         ]
-        self._seen = total
+        self._seen, self._last = total, next(iter(last), None)
 
     def put(self, number: int, row: Row) -> None:
         """Give every memory a row."""
@@ -81,11 +101,14 @@ class Ledger:
         Each request sees the rows of those before it.
         """
         for _ in range(_MAX_CONFLICTS):
-            self.catch_up()
             try:
+                self.catch_up()
                 return self._attempt(works)
             except ConflictError:
                 continue
+            except StoreError:
+                self._has_failed = True
+                raise
         raise StoreError(
             f"The store {self.store.name} cannot be used: others keep changing these rows."
         )
@@ -109,10 +132,12 @@ class Ledger:
         except BaseException:
             self._undo(rows, replaced)
             raise
-        if total == self._seen + len(rows):
-            self._seen = total
-        else:  # another worker wrote meanwhile, so the new rows have other numbers than expected
-            self._undo(rows, replaced)
+        # If another worker wrote meanwhile, the new rows have other numbers than were expected.
+        if total != self._seen + len(rows) or self._joined_to(rows):
+            self._undo(rows, replaced)  # and leave them to `catch_up`
+        elif rows:
+            last = structs.replace(rows[-1], number=rows[-1].number or total, change=total)
+            self._seen, self._last = total, last
         return results
 
     def _outcome_of(self, work: Work) -> Done:
