@@ -326,7 +326,7 @@ def test_two_workers_that_race_for_one_id_give_one_answer(opened):
 
 
 def test_a_records_own_columns_keep_their_names_and_their_text(opened):
-    service, odd = opened(), 'a "b\\\n); DROP TABLE rarecast_rows; --\0'
+    service, odd = opened(), 'a "b\\\n); DROP TABLE rarecast_rows;\0 --'
     service.predict([RECORDS[0] | {"model": "A4", odd: odd, "id": "x'\"; --", "list": [1]}])
     row = rarecast.read_table(service.store).row(-1, named=True)
     assert (row["model"], row["id"], len(row["model_"])) == ("A4", "x'\"; --", 64)

@@ -1,5 +1,6 @@
 """Running the application in Uvicorn's worker processes, which share one socket."""
 
+import gc
 import logging
 import os
 import pickle
@@ -106,6 +107,7 @@ def _worker_app(snapshot: Path, token: BearerToken | None) -> Starlette:
     from rarecast._server.app import create_app
     from rarecast._server.worker import Worker
 
+    gc.freeze()  # or every full collection would pause the worker to walk the libraries' objects
     try:
         return create_app(Worker(*pickle.loads(snapshot.read_bytes())), token)
     except FileNotFoundError:

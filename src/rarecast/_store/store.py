@@ -128,9 +128,9 @@ class Store:
             parts += [f"coalesce({self._database.quoted_id}, 'null')", "coalesce(answer, 'null')"]
         line = "'[' || " + " || ',' || ".join(parts) + " || ']'"
         statement = (
-            f"SELECT count(*), max(number), {self._database.concat}({line}, ?) FROM (SELECT * FROM "
-            f"rarecast_rows WHERE {_of_table(source)} AND number > ? ORDER BY number "
-            f"LIMIT {_BLOCK_ROWS}) AS block"
+            f"SELECT count(*), max(number), {self._database.concat}(line, ?) FROM "
+            f"(SELECT number, {line} AS line FROM rarecast_rows WHERE {_of_table(source)} "
+            f"AND number > ? ORDER BY number LIMIT {_BLOCK_ROWS}) AS block"
         )
         count, last = _BLOCK_ROWS, 0
         while count == _BLOCK_ROWS:  # not until one is empty, which under load none may ever be
