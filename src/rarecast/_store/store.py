@@ -9,7 +9,7 @@ import secrets
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import json
@@ -38,7 +38,17 @@ _UPDATE = (
     "WHERE number = ? AND change = ?"
 )
 _CELLS, _OUTCOME, _ANSWER = json.Decoder(Cells), json.Decoder(Outcome), json.Decoder(StoredAnswer)
-_BLOCK_ROWS, _MAX_PARAMETERS = 32_768, 500
+_BLOCK_NUMBERS, _MAX_PARAMETERS = 65_536, 500
+
+
+class Block(NamedTuple):
+    """Some rows, as a JSON list for each of their fields."""
+
+    numbers: str = "[]"
+    cells: str = "[]"
+    outcomes: str = "[]"
+    ids: str = "[]"
+    answers: str = "[]"
 
 
 class Store:
@@ -117,26 +127,21 @@ class Store:
         """Return a period's records of highest priority; among equals, the earliest."""
         return self._rows("WHERE period = ? ORDER BY priority DESC, number LIMIT ?", period, count)
 
-    def blocks(self, source: str, *, with_answers: bool) -> Iterator[bytes]:
-        """Yield a table as JSON Lines of [number, cells, outcome], or with [id, answer] too.
+    def blocks(self, source: str, *, with_answers: bool) -> Iterator[Block]:
+        """Yield the rows that a table has now. The blocks are in order, but not the rows of one.
 
-        The blocks are in order, but not the lines within one. The database joins the lines, which
-        is several times as fast as fetching rows.
+        The database joins each column's values, which is several times as fast as fetching rows.
         """
-        parts = ["number", "cells", "outcome"]
+        columns = ["CAST(number AS TEXT)", "cells", "outcome"]
         if with_answers:
-            parts += [f"coalesce({self._database.quoted_id}, 'null')", "coalesce(answer, 'null')"]
-        line = "'[' || " + " || ',' || ".join(parts) + " || ']'"
-        statement = (
-            f"SELECT count(*), max(number), {self._database.concat}(line, ?) FROM "
-            f"(SELECT number, {line} AS line FROM rarecast_rows WHERE {_of_table(source)} "
-            f"AND number > ? ORDER BY number LIMIT {_BLOCK_ROWS}) AS block"
-        )
-        count, last = _BLOCK_ROWS, 0
-        while count == _BLOCK_ROWS:  # not until one is empty, which under load none may ever be
-            [(count, last, lines)] = self._database.execute(statement, "\n", source, last)
-            if count:
-                yield lines.encode()
+            columns += [f"coalesce({self._database.quoted_id}, 'null')", "coalesce(answer, 'null')"]
+        joined = ", ".join(f"{self._database.concat}({column}, ',')" for column in columns)
+        rows = f"rarecast_rows WHERE {_of_table(source)} AND number BETWEEN ? AND ?"
+        for first in range(1, self.changes() + 1, _BLOCK_NUMBERS):
+            span = first, first + _BLOCK_NUMBERS - 1
+            [values] = self._database.execute(f"SELECT {joined} FROM {rows}", source, *span)
+            if values[0]:
+                yield Block(*(f"[{items}]" for items in values))
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from operator import attrgetter, methodcaller
+from types import GenericAlias
 from typing import Any, cast
 
 import msgspec
@@ -11,8 +12,8 @@ import polars as pl
 
 from rarecast._core.runner import Threads
 from rarecast._store.cells import in_zone, loaded_cells
-from rarecast._store.format import RECORDS, Layout, Outcome, Score
-from rarecast._store.store import Store, damaged
+from rarecast._store.format import RECORDS, Cells, Layout, Outcome, Score
+from rarecast._store.store import Block, Store, damaged
 from rarecast._tables.formats.source import Chunk, Source, row_locator
 from rarecast._tables.names import ColumnNames
 from rarecast._tables.parsing.values import column_of
@@ -28,6 +29,17 @@ class _Scores(msgspec.Struct, gc=False):
 
     score: Score
     shadow: Score | None = None
+
+
+_OUTCOMES = msgspec.json.Decoder(list[Outcome])
+_ANSWERS = msgspec.json.Decoder(list[_Scores | None])
+_OF_OUTCOMES: dict[str, tuple[str, Any]] = {  # the field and the type of each column
+    SERVED: ("served", pl.Boolean),
+    "label_time": ("label_time", pl.Float64),
+    "blocked": ("blocked", pl.Boolean),
+    "audited": ("audited", pl.Boolean),
+    "probability": ("logged", pl.Float64),
+}
 
 
 class StoredRows(Source):
@@ -52,74 +64,59 @@ class StoredRows(Source):
         added = {self._added.get(heading) for heading in headings.values()}
         with_answers = bool(added - {None, "target", *OF_ROLES.values()})
         blocks = self._store.blocks(self._table, with_answers=with_answers)
-        convert = partial(self._chunk, headings, *_line_decoder(cells))
+        convert = partial(self._chunk, headings, *_cells_decoder(cells))
         # The database and Polars release the GIL, so one block is fetched while another is decoded.
-        return Threads(2).map(convert, chain([next(blocks, b"")], blocks))
+        return Threads(2).map(convert, chain([next(blocks, Block())], blocks))
 
     def _chunk(
-        self, headings: dict[str, str], decoder: Any, getters: _Getters, block: bytes
+        self, headings: dict[str, str], decoder: Any, getters: _Getters, block: Block
     ) -> Chunk:
         try:
-            lines = sorted(decoder.decode_lines(block), key=attrgetter("number"))
+            records, outcomes = decoder.decode(block.cells), _OUTCOMES.decode(block.outcomes)
+            answers = _ANSWERS.decode(block.answers)
         except msgspec.DecodeError:
             raise damaged(self._store.name) from None
-        records, numbers = [line.cells for line in lines], self._column(lines, NUMBER)
-        columns = {
-            name: self._cells(list(map(getters[heading], records)), heading)
-            if heading in getters
-            else numbers
-            if heading == NUMBER
-            else self._column(lines, self._added.get(heading, heading))
-            for name, heading in headings.items()
-        }
-        return Chunk(columns, len(lines), row_locator(self.name, "row", cast(Any, numbers)))
+        numbers = pl.Series(msgspec.json.decode(block.numbers), dtype=pl.Int64)
 
-    def _cells(self, values: list[Any], heading: str) -> pl.Series:
-        column = self._stored[heading]
-        return loaded_cells(values, column) if column else column_of(values, None)
+        def column(heading: str) -> pl.Series:
+            if heading in getters:
+                values, spelt = list(map(getters[heading], records)), self._stored[heading]
+                return loaded_cells(values, spelt) if spelt else column_of(values, None)
+            if (usual := self._added.get(heading, heading)) == "id":
+                return pl.Series(msgspec.json.decode(block.ids), dtype=pl.String)
+            if usual in (*_OF_OUTCOMES, "target"):
+                return self._of_outcomes(outcomes, usual)
+            return numbers if usual == NUMBER else self._of_answers(answers, usual)
 
-    def _column(self, lines: list[Any], usual: str) -> pl.Series:
-        """Return one of the columns that the store adds."""
-        layout = self._layout
+        columns = {name: column(heading) for name, heading in headings.items()}
+        chunk = Chunk(columns, len(numbers), row_locator(self.name, "row", cast(Any, numbers)))
+        return chunk if numbers.is_sorted() else chunk.take(numbers.arg_sort().to_numpy())
+
+    def _of_outcomes(self, outcomes: list[Outcome], usual: str) -> pl.Series:
         if usual == "target":
-            fills = self._fills_silence
-            events = [line.outcome.is_event(fills) for line in lines]
-            return label_values(layout).gather(pl.Series(events, dtype=pl.Boolean).cast(pl.UInt8))
-        if usual == "label_time":
-            times = pl.Series([line.outcome.label_time for line in lines], dtype=pl.Float64)
-            clock = label_clock(layout)
-            return in_zone(times, clock) if clock.kind == "date" else times
-        if field := _PLAIN_FIELDS.get(usual):
-            return pl.Series(list(map(attrgetter(field[0]), lines)), dtype=field[1])
+            events = [outcome.is_event(self._fills_silence) for outcome in outcomes]
+            indexes = pl.Series(events, dtype=pl.Boolean).cast(pl.UInt8)
+            return label_values(self._layout).gather(indexes)
+        field, dtype = _OF_OUTCOMES[usual]
+        values = pl.Series(list(map(attrgetter(field), outcomes)), dtype=dtype)
+        clock = label_clock(self._layout)
+        return in_zone(values, clock) if usual == "label_time" and clock.kind == "date" else values
+
+    def _of_answers(self, answers: list[_Scores | None], usual: str) -> pl.Series:
         kind, _, name = usual.rpartition("_")
-        scores = (line.answer and getattr(line.answer, kind or "score") for line in lines)
+        scores = (answer and getattr(answer, kind or "score") for answer in answers)
         values = [score and getattr(score, name) for score in scores]
-        dtype: Any = {"probability": pl.Float64, "prediction": label_values(layout).dtype}.get(name)
-        return pl.Series(values, dtype=dtype or pl.String, strict=False)
+        dtypes: Any = {"probability": pl.Float64, "prediction": label_values(self._layout).dtype}
+        return pl.Series(values, dtype=dtypes.get(name, pl.String), strict=False)
 
 
-_PLAIN_FIELDS: dict[str, tuple[str, Any]] = {
-    NUMBER: ("number", pl.Int64),
-    SERVED: ("outcome.served", pl.Boolean),
-    "id": ("id", pl.String),
-    "blocked": ("outcome.blocked", pl.Boolean),
-    "audited": ("outcome.audited", pl.Boolean),
-    "probability": ("outcome.logged", pl.Float64),
-}
-
-
-def _line_decoder(names: Sequence[str]) -> tuple[Any, _Getters]:
+def _cells_decoder(names: Sequence[str]) -> tuple[Any, _Getters]:
     """Return a decoder that builds only these cells, and what gets each of them from a record."""
     if any(msgspec.json.encode(name)[1:-1] != name.encode() for name in names):
         # msgspec matches no field whose name must be escaped.
-        cells: Any = dict[str, Any]
-        getters: _Getters = {name: methodcaller("get", name) for name in names}
-    else:
-        renamed = {f"cell_{index}": name for index, name in enumerate(names)}
-        fields = [(field, Any, None) for field in renamed]
-        cells = msgspec.defstruct("Cells", fields, rename=renamed, gc=False)
-        getters = {name: attrgetter(field) for field, name in renamed.items()}
-    parts = [("number", int), ("cells", cells), ("outcome", Outcome)]
-    scores = [("id", str | None, None), ("answer", _Scores | None, None)]
-    line = msgspec.defstruct("Line", [*parts, *scores], array_like=True, gc=False)
-    return msgspec.json.Decoder(line), getters
+        return msgspec.json.Decoder(list[Cells]), {n: methodcaller("get", n) for n in names}
+    renamed = {f"cell_{index}": name for index, name in enumerate(names)}
+    fields = [(field, Any, None) for field in renamed]
+    record = msgspec.defstruct("Record", fields, rename=renamed, gc=False)
+    getters: _Getters = {name: attrgetter(field) for field, name in renamed.items()}
+    return msgspec.json.Decoder(GenericAlias(list, record)), getters
