@@ -103,7 +103,8 @@ def faults_in_store(load, shop, address):
     stored = {row["payment"]: row for row in table.iter_rows(named=True)}
     kept = {id_: stored[id_] for id_ in load.answers if id_ in stored}
     with closing(Store(address)) as store:
-        logins = sum(block.count(b"\n") + 1 for block in store.blocks("logins", with_answers=False))
+        blocks = store.blocks("logins", with_answers=False)
+        logins = sum(block.numbers.count(",") + 1 for block in blocks)
     logins -= shop.logins.filter(pl.col("at") < CUT).height
     return {
         "records lost": len(load.answers) - len(kept),

@@ -168,8 +168,8 @@ def test_services_that_start_at_once_fill_the_store_once(on_postgres, shop):
     table = rarecast.read_table(on_postgres.store).filter(pl.col("at") < CUT)
     assert table["payment"].to_list() == shop.earlier["payment"].to_list()
     with closing(Store(on_postgres.store)) as store:
-        logins = b"\n".join(store.blocks("logins", with_answers=False)).splitlines()
-    filed = [line for line in logins if json.loads(line)[1]["at"] < CUT.isoformat()]
+        blocks = [json.loads(block.cells) for block in store.blocks("logins", with_answers=False)]
+    filed = [row for block in blocks for row in block if row["at"] < CUT.isoformat()]
     assert len(filed) == shop.logins.filter(pl.col("at") < CUT).height
 
 
@@ -499,15 +499,15 @@ def test_kills_lose_nothing_and_double_nothing(shop, tmp_path):
 
 
 def test_reading_a_store_ends_though_rows_keep_coming(tmp_path, monkeypatch):
-    monkeypatch.setattr("rarecast._store.store._BLOCK_ROWS", 2)
+    monkeypatch.setattr("rarecast._store.store._BLOCK_NUMBERS", 2)
     with closing(Store(str(tmp_path / "store"))) as store:
         store.create()
         store.commit([Row(RECORDS, None, {})] * 4)
         sizes = []
         for block in islice(store.blocks(RECORDS, with_answers=False), 9):
-            sizes.append(len(block.splitlines()))
+            sizes.append(len(json.loads(block.numbers)))
             store.commit([Row(RECORDS, None, {})])
-    assert sizes == [2, 2, 2, 1]
+    assert sizes == [2, 2]
 
 
 def test_services_may_make_one_file_at_once(tmp_path):

@@ -377,3 +377,15 @@ def test_a_worker_notices_a_store_that_has_gone_back_in_time(opened):
     first.predict(RECORDS[:5])
     asked = as_json([RECORDS[0] | later(1)])
     assert second.score(asked, 0, None) == first.score(asked, 0, None)
+
+
+def test_ids_that_start_again_replace_no_row(opened):
+    service, reused = (
+        opened(),
+        tables()[0].filter(TIME >= LAUNCH).with_columns(id=pl.int_range(pl.len())),
+    )
+    with pytest.raises(IdTakenError):
+        service.predict([RECORDS[0] | {"id": 0}])
+    with pytest.raises(DataError, match="row 1: the store has another record with this id"):
+        opened(history=reused)
+    assert rarecast.read_table(service.store)["timestamp"].max() < LAUNCH

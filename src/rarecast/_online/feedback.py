@@ -7,12 +7,12 @@ from msgspec import Struct, structs
 from rarecast._core.errors import DataError, did_you_mean
 from rarecast._core.label import Label
 from rarecast._core.names.identifiers import identifier
+from rarecast._online.labels import label_time, read_label, relabelled
 from rarecast._online.layout import remembered_columns
-from rarecast._online.memory import read_label
 from rarecast._online.predictions import IdTakenError, known_rows, shown_id
 from rarecast._online.records import RawRecord, RecordReader, Records
 from rarecast._online.replica import Done, Replica
-from rarecast._online.rows import differing, id_text, relabelled
+from rarecast._online.rows import differing, id_text
 from rarecast._policies.order import NO_ENTITY
 from rarecast._store.format import RECORDS, Row
 from rarecast._tables.names import listed, quoted
@@ -62,8 +62,8 @@ def add_labels(labels: Sequence[SentLabel], replica: Replica) -> Done:
     for index, (id_, sent) in enumerate(zip(ids, labels, strict=True)):
         row, place = rows[id_], f"labels[{index}]"
         event = read_label(sent.label, replica.maker.layout.classes, place)
-        reported = replica.maker.label_time(sent.time, row.cells, place)
-        outcome = relabelled(row, event, reported, is_dated=sent.time is not None)
+        reported = label_time(sent.time, row.cells, place, replica.maker)
+        outcome = relabelled(row.outcome, event, reported, is_dated=sent.time is not None)
         rows[id_] = structs.replace(row, outcome=outcome)
     changed = [row for id_, row in rows.items() if row != known[id_]]
     return Done(Receipt(len(labels), len(changed)), changed, [known[row.id] for row in changed])
@@ -92,11 +92,11 @@ def add_events(source: str, sent: Sequence[RawRecord], replica: Replica) -> Done
     for index, row in enumerate(rows):
         old = stored.get(row.id) or new.setdefault(row.id, row)
         compared = maker.names(source, [column for column in table.read if column != table.key])
-        if not table.time and (name := differing(old.cells, row.cells, compared)):
+        if not table.time and (changed := differing(old.cells, row.cells, compared)):
             raise IdTakenError(
                 f"{records.locate(index)} has the key of an earlier row, but another "
-                f"{quoted(name)}. A table with no time has one row for each key. To replace its "
-                f"rows, start the service with --related {source}=DATA."
+                f"{quoted(changed[0])}. A table with no time has one row for each key. To "
+                f"replace its rows, start the service with --related {source}=DATA."
             )
     filed = {id_: old for id_, old in stored.items() if old.id is None}
     claimed = [structs.replace(old, id=id_) for id_, old in filed.items()]

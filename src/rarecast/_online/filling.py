@@ -19,9 +19,10 @@ from rarecast._core.names.identifiers import identifiers
 from rarecast._core.runner import Threads
 from rarecast._history.copies import paired
 from rarecast._history.rows import COUNTS, RowReader, key_of
+from rarecast._online.labels import relabelled
 from rarecast._online.layout import TableColumns, names_for, role_of, with_columns
 from rarecast._online.memory import NUMBER_COLUMN, stored_table
-from rarecast._online.rows import id_text, relabelled
+from rarecast._online.rows import are_unrelated, id_text
 from rarecast._roles.columns import events_of, times_of
 from rarecast._roles.labels import LabelCells, label_arrivals
 from rarecast._store.cells import stored_cells
@@ -61,8 +62,8 @@ def fill(
     before, layout = layout, with_columns(layout, source, own, known.read)
     names = {key: name for key, name in names_for(layout, source, own).items() if name}
     key = _id_column(layout, source, table, known)
-    filler = _Filler(store, layout, source, table, {r: n for n, r in roles.items() if r}, key)
-    columns = {name: filler.column(key, name, known) for key, name in names.items()}
+    filler = _Filler(store, layout, source, table, {r: n for n, r in roles.items() if r}, known)
+    columns = {name: filler.column(key, name) for key, name in names.items()}
     numbers = _stored_numbers(store, before, source, table, known, key)
     start = 0
     for batch in filler.batches(list(columns.values())):
@@ -120,10 +121,13 @@ class _Filler:
         source: str,
         table: Table,
         roles: dict[str, str],
-        key: Column | None,
+        known: TableColumns,
     ) -> None:
         self._store, self._layout, self._source, self._table = store, layout, source, table
-        self._key, self._spelt = key, layout.columns[source]
+        self._key, self._spelt = _id_column(layout, source, table, known), layout.columns[source]
+        self._known = known
+        names = names_for(layout, source, list(dict.fromkeys(c.name for c in known.read)))
+        self._compared = list(filter(None, names.values()))
         self._first_change = store.changes()  # a row with a greater number is from this table
         self._target = table.category(roles["target"]) if "target" in roles else None
         kinds = {"blocked": "category", "logged": "number", "audited": "category"}
@@ -132,10 +136,10 @@ class _Filler:
             columns["time"] = structs.replace(label_clock(layout), name=roles["label_time"])
         self._labels = LabelColumns(**cast(Any, columns))
 
-    def column(self, key: str, name: str, known: TableColumns) -> Column:
+    def column(self, key: str, name: str) -> Column:
         """Decide how to read the table's column ``key``, which the store calls ``name``."""
         table = self._table
-        read = [c for c in known.read if table.has(c.name) and table.find(c.name) == key]
+        read = [c for c in self._known.read if table.has(c.name) and table.find(c.name) == key]
         if column := self._spelt[name] or next(iter(read), None):
             return structs.replace(column, name=key)
         is_id = self._key is not None and key == self._key.name
@@ -164,6 +168,11 @@ class _Filler:
             elif old := by_id.get(id_) or (matched and by_number.get(matched[index])):
                 if old.number > self._first_change:
                     self._check_copy(batch, index, old.cells == json.decode(cells[index]))
+                elif old.id and self._is_another(old, cells[index]):
+                    raise DataError(
+                        f"{batch.locate(index)}: the store has another record with this id. Give "
+                        "each record an id of its own, or give a new --store."
+                    )
                 elif (row := self._updated(old, id_, cells[index], outcomes[index])) != old:
                     changed[old.number] = row
             else:
@@ -171,6 +180,11 @@ class _Filler:
         self._store.write(list(changed.values()))
         fields: list[list[Any]] = [[values[i] for i in new] for values in (ids, cells, outcomes)]
         self._store.append(self._source, *fields)
+
+    def _is_another(self, old: Row, cells: str) -> bool:
+        if self._source != RECORDS or self._key is None:
+            return False
+        return are_unrelated(old.cells, json.decode(cells), self._compared)
 
     def _check_copy(self, batch: Batch, index: int, is_same: bool) -> None:
         assert self._key is not None
@@ -190,7 +204,7 @@ class _Filler:
             return old
         is_dated = filed.label_time is not None
         return structs.replace(
-            old, outcome=relabelled(old, filed.event, filed.label_time, is_dated=is_dated)
+            old, outcome=relabelled(old.outcome, filed.event, filed.label_time, is_dated=is_dated)
         )
 
     def _cells(self, batch: Batch, name: str, column: Column) -> pl.Series:

@@ -13,8 +13,6 @@ import polars as pl
 
 from rarecast._core.arrays import Bools
 from rarecast._core.column import Column
-from rarecast._core.errors import DataError
-from rarecast._core.label import Classes
 from rarecast._core.names.identifiers import identifier_key
 from rarecast._findings.history import HISTORY_SHORT
 from rarecast._findings.refusals import Allowed, enforce
@@ -26,6 +24,7 @@ from rarecast._history.related.joins import Join, RowsByKey, lookup_in, needed_c
 from rarecast._history.rows import TIME, as_read
 from rarecast._history.statistics import Values
 from rarecast._model.model import FrozenModel
+from rarecast._online.labels import read_label
 from rarecast._online.records import (
     RawRecord,
     RecordReader,
@@ -255,16 +254,6 @@ class Memory:
                 read_label(
                     label, self._model.classes, f"{records.locate(row)}, column {quoted(name)}"
                 )
-
-
-def read_label(label: object, classes: Classes, place: str) -> bool:
-    """Say whether a label is the event."""
-    if (is_event := classes.is_event(label)) is None:
-        raise DataError(
-            f"{place}: found {quoted(label)}, but the labels are {quoted(classes.negative)} and "
-            f"{quoted(classes.positive)}. Fix the value, or leave it out if it is not known yet."
-        )
-    return is_event
 
 
 def _with_outcomes(records: Records) -> Iterator[tuple[dict[str, object], Outcome]]:

@@ -9,13 +9,16 @@ import msgspec
 from msgspec import UNSET, structs
 
 from rarecast._core.errors import DataError
+from rarecast._core.time.duration import DAY
 from rarecast._findings.history import HISTORY_SHORT
 from rarecast._online.deployment import FLAGGED
+from rarecast._online.labels import now_on, own_outcome, relabelled
 from rarecast._online.records import RawRecord, Records
 from rarecast._online.replica import Done, Replica
-from rarecast._online.rows import differing, relabelled
+from rarecast._online.rows import are_unrelated, differing
 from rarecast._online.scorer import Prediction
-from rarecast._store.format import RECORDS, Row, Score, StoredAnswer
+from rarecast._store.cells import stored_cell
+from rarecast._store.format import RECORDS, Cells, Row, Score, StoredAnswer
 from rarecast._tables.names import quoted
 
 _OF_DETAILS = ("reasons", "warnings", "rank")
@@ -53,9 +56,9 @@ def predict(asked: Asked, replica: Replica) -> Done:
     known = known_rows(sent, records, replica)
     firsts = {row.id: index for index, row in reversed(list(enumerate(sent)))}
     for index, row in enumerate(sent):
-        old = known.get(row.id)
-        if (first := old if old and old.answer else sent[firsts[row.id]]) is not row:
-            _check_same(first, row, records.locate(index), replica)
+        for earlier in filter(None, (known.get(row.id), sent[firsts[row.id]])):
+            if earlier is not row:
+                _check_same(earlier, row, records.locate(index), replica)
     new = sorted(i for id_, i in firsts.items() if not (id_ in known and known[id_].answer))
     replaced = [known[sent[index].id] for index in new if sent[index].id in known]
     rows = [_merged(sent[index], known.get(sent[index].id), replica) for index in new]
@@ -70,9 +73,11 @@ def predict(asked: Asked, replica: Replica) -> Done:
             raise
         return Done(error, rows, replaced)  # or the history could never become whole
     given = {row.id: prediction for row, prediction in zip(rows, fresh, strict=True)}
-    models = {known[row.id].answer.score.model for row in sent if row.id not in given}  # type: ignore[union-attr]
+    models = {row.answer.score.model for row in known.values() if row.answer}
     predictions = [
-        _shown(given.get(row.id) or _given_before(known[row.id], replica), row, replica)
+        structs.replace(
+            given.get(row.id) or _given_before(known[row.id], replica), id=shown_id(row, replica)
+        )
         for row in sent
     ]
     digest = models.pop() if len(models) == 1 and not fresh else replica.deployment.served.digest
@@ -90,7 +95,7 @@ def _rows_of(raw: Sequence[RawRecord], records: Records, replica: Replica) -> li
     )
     is_timed = bool(roles and roles.labels.time)
     return [
-        Row(RECORDS, id_, own, maker.outcome(record, own, place, is_timed=is_timed))
+        Row(RECORDS, id_, own, own_outcome(record, own, place, maker, is_timed=is_timed))
         for id_, own, record, place in zip(ids, cells, raw, places, strict=True)
     ]
 
@@ -116,29 +121,43 @@ def _filed_copy(row: Row, numbers: set[int], replica: Replica) -> Row | None:
     return next((old for old in copies if not differing(old.cells, row.cells, names)), None)
 
 
-def _check_same(first: Row, row: Row, place: str, replica: Replica) -> None:
+def _check_same(earlier: Row, row: Row, place: str, replica: Replica) -> None:
+    """Refuse a record that has another's id. A stored one that has no answer may be corrected."""
     names = replica.maker.names(RECORDS, replica.maker.tables[RECORDS].read)
-    if name := differing(first.cells, row.cells, names):
+    changed, may_change = (
+        differing(earlier.cells, row.cells, names),
+        earlier.number and not earlier.answer,
+    )
+    if changed and (not may_change or are_unrelated(earlier.cells, row.cells, names)):
         raise IdTakenError(
-            f"{place} has the id of an earlier record, but another {quoted(name)}. Send a retry "
-            "unchanged, and give each record an id of its own."
+            f"{place} has the id of an earlier record, but another {quoted(changed[0])}. Send a "
+            "retry unchanged, and give each record an id of its own."
         )
 
 
 def _merged(row: Row, old: Row | None, replica: Replica) -> Row:
     """Return the row to store. It takes the place of an earlier copy that has no answer."""
-    roles = replica.deployment.served.artifact.roles
-    cells = replica.maker.with_defaults(
-        old.cells | row.cells if old else row.cells, roles.weight if roles else None
-    )
+    cells = _with_defaults(old.cells | row.cells if old else row.cells, replica)
     if old is None:
         return structs.replace(row, cells=cells)
     sent, outcome = row.outcome, old.outcome
     if sent.event is not None:
-        outcome = relabelled(old, sent.event, sent.label_time, is_dated=sent.label_time is not None)
+        outcome = relabelled(
+            outcome, sent.event, sent.label_time, is_dated=sent.label_time is not None
+        )
     return structs.replace(
         old, id=row.id, cells=cells, outcome=structs.replace(outcome, served=True)
     )
+
+
+def _with_defaults(cells: Cells, replica: Replica) -> Cells:
+    """Add what training will need and scoring did not: a date of now, and a weight of 1."""
+    maker, roles, added = replica.maker, replica.deployment.served.artifact.roles, Cells()
+    if (time := maker.layout.time) and time.kind == "date" and maker.time_name not in cells:
+        added[maker.time_name] = stored_cell(now_on(time, maker) / DAY, time)
+    if roles and roles.weight:
+        added |= dict.fromkeys(maker.names(RECORDS, [roles.weight]), 1.0)
+    return added | cells if added else cells
 
 
 @contextmanager
@@ -219,10 +238,6 @@ def _given_before(row: Row, replica: Replica) -> Prediction:
     if deployment.audit is not None or row.outcome.audited:
         fields["audited"] = row.outcome.audited
     return msgspec.convert(fields, Prediction)
-
-
-def _shown(prediction: Prediction, row: Row, replica: Replica) -> Prediction:
-    return structs.replace(prediction, id=shown_id(row, replica))
 
 
 def shown_id(row: Row, replica: Replica) -> str | int:
