@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -19,7 +18,7 @@ from rarecast._core.names.identifiers import identifiers
 from rarecast._core.runner import Threads
 from rarecast._history.copies import paired
 from rarecast._history.rows import COUNTS, RowReader, key_of
-from rarecast._online.labels import relabelled
+from rarecast._online.labels import refiled
 from rarecast._online.layout import TableColumns, names_for, role_of, with_columns
 from rarecast._online.memory import NUMBER_COLUMN, stored_table
 from rarecast._online.rows import are_unrelated, id_text
@@ -29,8 +28,7 @@ from rarecast._store.cells import stored_cells
 from rarecast._store.format import RECORDS, Cells, Layout, Outcome, Row
 from rarecast._store.store import Store
 from rarecast._tables.names import quoted
-from rarecast._tables.parsing.numbers import is_exact
-from rarecast._tables.parsing.reader import is_readable
+from rarecast._tables.parsing.reader import is_readable, kind_of
 from rarecast._tables.store.columns import label_clock
 from rarecast._tables.table import Batch, Table
 
@@ -142,10 +140,13 @@ class _Filler:
         read = [c for c in self._known.read if table.has(c.name) and table.find(c.name) == key]
         if column := self._spelt[name] or next(iter(read), None):
             return structs.replace(column, name=key)
+        # Text that no model reads stays as it is written, like that of a request.
+        kind = (
+            kind_of(dtype) if (dtype := table.dtype(key)) and len(table.dtypes(key)) == 1 else None
+        )
+        is_plain = kind and dtype and not dtype.is_integer() and dtype != pl.Boolean
         is_id = self._key is not None and key == self._key.name
-        with suppress(DataError):  # no model reads this column, so it may hold anything
-            return table.category(key) if is_id else table.infer([key])[0][0]
-        return table.category(key)
+        return table.infer([key])[0][0] if is_plain and not is_id else table.category(key)
 
     def batches(self, columns: Sequence[Column]) -> Iterator[Batch]:
         """Stream the table with its labels."""
@@ -155,9 +156,9 @@ class _Filler:
 
     def add(self, batch: Batch, columns: dict[str, Column], numbers: Ints | None) -> None:
         """Write the rows that are new, and change those that the store has."""
-        frame = pl.DataFrame({name: self._cells(batch, name, c) for name, c in columns.items()})
-        cells = frame.write_ndjson().split("\n")[:-1]
         ids, outcomes = self._ids(batch), self._outcomes(batch)
+        frame = pl.DataFrame({name: self._cells(batch, c, ids) for name, c in columns.items()})
+        cells = frame.write_ndjson().split("\n")[:-1]
         by_id = self._store.by_id(self._source, set(filter(None, ids)))
         matched = [] if numbers is None else numbers.tolist()
         by_number = {row.number: row for row in self._store.by_number(set(matched) - {0})}
@@ -202,22 +203,21 @@ class _Filler:
             old = structs.replace(old, id=id_, cells=json.decode(cells, type=Cells) | old.cells)
         if filed.event is None:
             return old
-        is_dated = filed.label_time is not None
-        return structs.replace(
-            old, outcome=relabelled(old.outcome, filed.event, filed.label_time, is_dated=is_dated)
-        )
+        return structs.replace(old, outcome=refiled(old.outcome, filed.event, filed.label_time))
 
-    def _cells(self, batch: Batch, name: str, column: Column) -> pl.Series:
+    def _cells(self, batch: Batch, column: Column, ids: list[str | None]) -> pl.Series:
         cells = batch.frame[column.name].alias("")
-        if column.kind in STRING_KINDS:
-            is_id = self._source == RECORDS and self._key and column.name == self._key.name
-            numbers = cells.cast(pl.Int64, strict=False) if is_id else cells
-            return numbers if numbers.cast(pl.String).equals(cells) else cells
-        if column.kind == "number" and not self._spelt[name] and (cells == cells.floor()).all():
-            return (
-                cells.cast(pl.Boolean if column.boolean else pl.Int64) if is_exact(cells) else cells
-            )
-        return stored_cells(cells, column)
+        if column.kind not in STRING_KINDS:
+            return stored_cells(cells, column)
+        dtype = self._table.dtype(column.name)
+        if dtype == pl.Boolean and cells.is_in(["true", "false"]).all():
+            return cells == "true"
+        is_id = self._source == RECORDS and self._key and column.name == self._key.name
+        cells = pl.Series(ids, dtype=pl.String) if is_id else cells
+        numbers = (
+            cells.cast(pl.Int64, strict=False) if is_id or (dtype and dtype.is_integer()) else cells
+        )
+        return numbers if numbers.cast(pl.String).equals(cells) else cells
 
     def _ids(self, batch: Batch) -> list[str | None]:
         if self._key is None:

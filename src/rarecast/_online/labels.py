@@ -56,7 +56,9 @@ def own_outcome(
                 f"{where}: the label is an event, and has no time. Give that too, or leave the "
                 "label out and send it to /labels."
             )
-    return Outcome(True, event, reported, blocked=blocked, audited=audited)
+    return Outcome(
+        True, event, reported, was_sent=event is not None, blocked=blocked, audited=audited
+    )
 
 
 def label_time(given: object, cells: Cells, place: str, maker: RowMaker) -> float:
@@ -124,4 +126,21 @@ def relabelled(old: Outcome, event: bool, reported: float | None, *, is_dated: b
     if not is_news:
         return old
     is_tentative = not is_dated and old.event is None
-    return structs.replace(old, event=event, label_time=reported, is_tentative=is_tentative)
+    return structs.replace(
+        old, event=event, label_time=reported, was_sent=True, is_tentative=is_tentative
+    )
+
+
+def refiled(old: Outcome, event: bool, reported: float | None) -> Outcome:
+    """Return a record's outcome after a file has given it a label.
+
+    That replaces an earlier file's. It replaces one that was sent only if it is newer, or is an
+    event, since the file's source may not know of the labels that were sent.
+    """
+    if old.was_sent and reported is not None:
+        return relabelled(old, event, reported, is_dated=True)
+    if old.was_sent and (old.event or not event):
+        return old
+    return structs.replace(
+        old, event=event, label_time=reported, was_sent=False, is_tentative=False
+    )

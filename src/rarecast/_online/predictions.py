@@ -15,7 +15,7 @@ from rarecast._online.deployment import FLAGGED
 from rarecast._online.labels import now_on, own_outcome, relabelled
 from rarecast._online.records import RawRecord, Records
 from rarecast._online.replica import Done, Replica
-from rarecast._online.rows import are_unrelated, differing
+from rarecast._online.rows import are_unrelated, codes_in, differing
 from rarecast._online.scorer import Prediction
 from rarecast._store.cells import stored_cell
 from rarecast._store.format import RECORDS, Cells, Row, Score, StoredAnswer
@@ -118,7 +118,14 @@ def _filed_copy(row: Row, numbers: set[int], replica: Replica) -> Row | None:
     table = maker.tables[row.source]
     names = maker.names(row.source, [column for column in table.read if column != table.time])
     copies = (old for old in replica.store.by_number(numbers) if old.id is None)
-    return next((old for old in copies if not differing(old.cells, row.cells, names)), None)
+    return next(
+        (
+            old
+            for old in copies
+            if not differing(old.cells, row.cells, [*names, *codes_in(old.cells, row.cells)])
+        ),
+        None,
+    )
 
 
 def _check_same(earlier: Row, row: Row, place: str, replica: Replica) -> None:

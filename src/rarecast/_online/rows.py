@@ -1,6 +1,7 @@
 """Turning what a caller sends into a store's rows: their cells and their ids."""
 
 import hashlib
+import re
 import secrets
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,6 +25,7 @@ from rarecast._tables.parsing.zones import ZoneError
 
 MAX_ID_LENGTH = 200
 _ID_BYTES = 12
+_WHOLE, _CODE = re.compile(r"(-?[0-9]+)[.,]0"), re.compile(r"[\w-]+")
 _MAX_FLOAT32 = float(np.finfo(np.float32).max)
 
 
@@ -44,10 +46,11 @@ class _RecordForm(NamedTuple):
 
 
 def id_text(value: object, place: str) -> str:
-    """Return the text by which an id is stored: 17, 17.0 and "17" are one id."""
+    """Return the text by which an id is stored: 17, 17.0, "17" and "17.0" are one id."""
     is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
     text = str(int(value)) if type(value) is float and is_whole else value
     text = str(text).strip() if type(text) in (int, str) else ""
+    text = whole[1] if (whole := _WHOLE.fullmatch(text)) else text
     if not (0 < len(text) <= MAX_ID_LENGTH and text.isprintable()):
         raise DataError(
             f"{place}: an id is a whole number, or a text of 1 to {MAX_ID_LENGTH} printable "
@@ -59,6 +62,15 @@ def id_text(value: object, place: str) -> str:
 def differing(old: Cells, new: Cells, names: Iterable[str]) -> list[str]:
     """Return those of these columns that both rows have, with different values."""
     return [n for n in names if n in old and n in new and not _is_same(old[n], new[n])]
+
+
+def codes_in(old: Cells, new: Cells) -> list[str]:
+    """Return the columns in which both rows have a code, which has only one spelling."""
+    return [
+        name
+        for name in old.keys() & new.keys()
+        if all(type(c) in (int, str) and _CODE.fullmatch(str(c)) for c in (old[name], new[name]))
+    ]
 
 
 def are_unrelated(old: Cells, new: Cells, names: Sequence[str]) -> bool:

@@ -62,6 +62,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True, gc=False):
     served: bool = False  # whether it came in a request, and not from a file
     event: bool | None = None
     label_time: float | None = None  # in the unit of times, on the clock of `Layout.label_time`
+    was_sent: bool = False  # whether the label came in a request
     is_tentative: bool = False  # whether a label came with no time, and corrected no other
     blocked: bool = False
     audited: bool = False

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from rarecast._core.errors import DataError
 from rarecast._core.time.duration import Duration
@@ -93,13 +94,17 @@ def _slices(store: Store, layout: Layout, table: str) -> list[Source]:
         is_due = served & ~columns[own.names["blocked"]] & _is_due(columns[time], layout)
         filled = columns[target].fill_null(label_values(layout)[0])
         columns[target] = filled.zip_with(is_due, columns[target])
+    spellings = {name: c for name, c in layout.columns.get(table, {}).items() if c}
+    if own and layout.label_time:
+        timed = (name for name, usual in own.added.items() if usual == "label_time")
+        spellings |= {name: structs.replace(layout.label_time, name=name) for name in timed}
     names, slices = ColumnNames(rows.name, columns), list[Source]()
     for start in range(0, len(numbers) or 1, CHUNK_ROWS):
         cut = [column.slice(start, CHUNK_ROWS) for column in (numbers, *columns.values())]
         piece = StoreSlice(rows.name, names, cut[1:], cast(Any, cut[0]), rows.details)
         piece.store_columns, piece.numbers = own, cut[0]
         piece.served = served.slice(start, CHUNK_ROWS)
-        piece.spellings = {n: c for n, c in layout.columns.get(table, {}).items() if c}
+        piece.spellings = spellings
         slices.append(piece)
     return slices
 
