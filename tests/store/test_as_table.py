@@ -204,3 +204,35 @@ def test_a_password_is_never_shown(acted, tmp_path, monkeypatch, capsys):
             assert PASSWORD not in "".join(capsys.readouterr())
     assert not [path for path in tmp_path.iterdir() if PASSWORD.encode() in path.read_bytes()]
     assert PASSWORD not in repr(load_model("new"))
+
+
+@pytest.mark.parametrize("share", [0.6, 0.999])
+def test_where_non_events_are_sent_too_a_missing_label_is_none(acted, tmp_path, share):
+    service = served(acted.model, None, tmp_path)
+    service.predict(LATER.drop("fraud", "reported").to_dicts())
+    is_sent = (pl.col("key") % 1000 < 1000 * share) & (pl.col("day") < TODAY - 10)
+    early_events = (pl.col("day") >= TODAY - 10) & (pl.col("fraud") == "fraud")
+    service.labels(LATER.filter(is_sent | early_events).select(id="key", label="fraud").to_dicts())
+    found = figures(acted.model.evaluate(service.store))
+    expected = figures(acted.model.evaluate(LATER.filter(is_sent)))
+    for name in ("event_rate", "precision"):
+        assert found[name] == pytest.approx(expected[name], rel=0.05)
+
+
+def test_an_audited_record_counts_as_flagged(acted):
+    report = evaluate_columns(open_table(acted.store), "fraud", prediction=["prediction"])
+    expected = figures(acted.model.evaluate(acted.store))["recall"]
+    assert figures(rarecast.Report(report), "prediction")["recall"] == pytest.approx(
+        expected, rel=0.02
+    )
+
+
+def test_a_weight_and_a_column_that_only_the_file_had_are_no_features(tmp_path):
+    is_event = pl.col("fraud") == "fraud"
+    sample = FINAL.filter(is_event | (pl.col("key") % 3 == 0))
+    sample = sample.with_columns(w=pl.when(is_event).then(1).otherwise(3), land=pl.lit("NO"))
+    model = rarecast.train(sample, "fraud", sample_weight="w", **PLAIN)
+    service = stream(served(model, sample, tmp_path), ROWS, LAUNCH, TODAY)
+    successor = rarecast.train(service.store, "fraud", label_delay=30, **PLAIN)
+    assert not {"w", "land"} & set(successor.features)
+    assert successor.predict_proba(LATER)[:, 1].mean() == pytest.approx(RATE, rel=0.15)

@@ -389,3 +389,32 @@ def test_ids_that_start_again_replace_no_row(opened):
     with pytest.raises(DataError, match="row 1: the store has another record with this id"):
         opened(history=reused)
     assert rarecast.read_table(service.store)["timestamp"].max() < LAUNCH
+
+
+def test_a_row_like_one_of_a_file_but_for_its_own_code_is_new():
+    related = related_as_of(LAUNCH)
+    related["logins"] = related["logins"].with_row_index("login")
+    service = Service(model(), as_of(LAUNCH), related=related)
+    login, payment = related["logins"].row(-1, named=True), as_of(LAUNCH).row(-1, named=True)
+    assert service.events("logins", [login | {"login": 10**6}])["new"] == 1
+    service.predict([payment | {"id": 10**6}])
+    assert rarecast.read_table(service.store)["id"][-2:].to_list() == [payment["id"], 10**6]
+
+
+def test_a_csv_keeps_its_spellings_and_a_later_one_corrects_its_labels(tmp_path):
+    history = as_of(LAUNCH).with_columns(pl.col("id").cast(pl.Float64), mass=pl.lit("1,5 kg"))
+    history.write_csv(tmp_path / "first.csv")
+    first = new_service(history=tmp_path / "first.csv", id="id")
+    first.predict([RECORDS[0] | {"mass": "2,5 kg"}])
+    reversed_id, sent_id = history.filter(fraud=1)["id"][:2].cast(int)
+    first.labels([{"id": sent_id, "label": 1, "time": history.filter(id=sent_id)["timestamp"][0]}])
+    is_kept = ~pl.col("id").is_in([float(reversed_id), float(sent_id)])
+    history = history.with_columns(
+        pl.when(is_kept).then("reported"), fraud=pl.col("fraud") * is_kept
+    )
+    history.write_csv(tmp_path / "second.csv")
+    new_service(history=tmp_path / "second.csv", id="id", store=first.store)
+    table = rarecast.read_table(first.store)
+    assert table["id"].to_list() == list(range(history.height + 1))
+    assert table["fraud"][[reversed_id, sent_id]].to_list() == [0, 1]
+    assert table["mass"][-2:].to_list() == [1.5, 2.5]

@@ -4,9 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from rarecast._core.errors import UsageError
+from rarecast._core.text import text_key
 from rarecast._core.time.duration import Duration
 from rarecast._options import TrainOptions
 from rarecast._roles.stores import store_labels
+from rarecast._store.format import RECORDS
 from rarecast._tables.names import quoted
 from rarecast._tables.store.selection import StoreRows
 from rarecast._tables.table import Table
@@ -31,9 +33,21 @@ def with_store_roles(table: Table, options: TrainOptions) -> tuple[Table, TrainO
         supplied |= {"time": time, "label_time": columns.time.name}
     elif taken.delay is not None and options.label_time is None:
         supplied |= {"time": time, "label_delay": Duration(taken.delay)}
+    if layout.weight and table.find(layout.weight) not in options.ignored_in(table):
+        supplied["sample_weight"] = layout.weight
     _check_blocked(rows, options.blocked)
     unset = {name: value for name, value in supplied.items() if getattr(options, name) is None}
-    return taken.rows.table, replace(options, **unset)
+    options = replace(options, **unset)
+    return taken.rows.table, replace(options, ignore=[*options.ignore, *_never_sent(rows, options)])
+
+
+def _never_sent(rows: StoreRows, options: TrainOptions) -> list[str]:
+    """Return the columns with no role that only files had. Callers could not give them either."""
+    named = [options.target, options.time, options.groups, options.sample_weight, *options.ignore]
+    named += [*options.keys, *options.monotone, *(r.on for r in options.related.values())]
+    kept, served = set(map(text_key, filter(None, named))), rows.served
+    names = (n for n in rows.columns.layout.columns.get(RECORDS, ()) if text_key(n) not in kept)
+    return [n for n in names if served.any() and not rows.cells(n).filter(served).count()]
 
 
 def _check_blocked(rows: StoreRows, blocked: str | None) -> None:

@@ -75,9 +75,10 @@ def label_time(given: object, cells: Cells, place: str, maker: RowMaker) -> floa
     except ValueError:
         reported = np.nan
     if isnan(reported):
+        form = "the records' times, with a zone only if they have one"
         raise DataError(
-            f"{place}: the label's time, {quoted(given)}, cannot be read. Write it as the "
-            "records' times are written, with a zone only if they have one."
+            f"{place}: the label's time, {quoted(given)}, cannot be read. Write it like "
+            f"{form if maker.layout.time else '2026-03-09T14:00Z, with its zone'}."
         )
     if _on(own, clock, reported, end_of_day=True) < happened:
         raise DataError(

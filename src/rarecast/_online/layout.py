@@ -54,7 +54,10 @@ def fitted_layout(
             f"The store {store} knows its records by {quoted(layout.id)}. Give that as --id."
         )
     delay = first.roles.label_delay if first.roles else None
-    layout = structs.replace(layout, id=layout.id or id_name, label_delay=delay)
+    weight = layout.weight or (
+        first.roles.weight.name if first.roles and first.roles.weight else None
+    )
+    layout = structs.replace(layout, id=layout.id or id_name, label_delay=delay, weight=weight)
     for artifact in artifacts:
         _check_same_outcome(layout, artifact, store)
         layout = _with_roles(layout, artifact, store)

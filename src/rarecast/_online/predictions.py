@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import UNSET, structs
 
+from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.time.duration import DAY
 from rarecast._findings.history import HISTORY_SHORT
@@ -159,11 +160,11 @@ def _merged(row: Row, old: Row | None, replica: Replica) -> Row:
 
 def _with_defaults(cells: Cells, replica: Replica) -> Cells:
     """Add what training will need and scoring did not: a date of now, and a weight of 1."""
-    maker, roles, added = replica.maker, replica.deployment.served.artifact.roles, Cells()
+    maker, added = replica.maker, Cells()
     if (time := maker.layout.time) and time.kind == "date" and maker.time_name not in cells:
         added[maker.time_name] = stored_cell(now_on(time, maker) / DAY, time)
-    if roles and roles.weight:
-        added |= dict.fromkeys(maker.names(RECORDS, [roles.weight]), 1.0)
+    if weight := maker.layout.weight:
+        added |= dict.fromkeys(maker.names(RECORDS, [Column(weight, "number")]), 1.0)
     return added | cells if added else cells
 
 

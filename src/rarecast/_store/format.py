@@ -46,6 +46,7 @@ class Layout(Struct, frozen=True):
     classes: Classes
     id: str | None = None  # the records' own key; None where the service makes the ids
     time: Column | None = None
+    weight: str | None = None  # the column of sampling weights
     label_time: Column | None = None  # on whose clock the labels' times are
     label_delay: str | float | None = None  # a `Duration`'s value
     # The names that models have given to label_time, blocked, logged and audited.

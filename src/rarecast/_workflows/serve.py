@@ -133,8 +133,7 @@ def _prepare(
                 findings += found
         for artifact in artifacts:
             layout = _with_remembered(store, layout, artifact.model, tables)
-        stamped = [layout.time, artifacts[0].roles and artifacts[0].roles.weight]
-        names = [*filter(None, [layout.id]), *(column.name for column in stamped if column)]
+        names = filter(None, [layout.id, layout.time.name if layout.time else None, layout.weight])
         store.set_layout(with_columns(layout, RECORDS, names, tables[RECORDS].read))
     return findings
 

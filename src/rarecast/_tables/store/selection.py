@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -66,5 +67,16 @@ class StoreRows:
 
     def with_silence_filled(self) -> "StoreRows":
         """Make the silent records non-events, for a reader that allows for late labels."""
-        slices = [piece.with_silence_filled() for piece in self.slices]
+        return self.with_value(
+            self.columns.layout.target, self.silent, self.columns.label_values[0]
+        )
+
+    def with_value(self, name: str, rows: Bools, value: Any) -> "StoreRows":
+        """Put one value in the marked rows of a column."""
+        cells = self.cells(name).clone().scatter(np.flatnonzero(rows), value)
+        starts = accumulate((len(piece.numbers) for piece in self.slices), initial=0)
+        slices = [
+            piece.with_cells(name, cells.slice(start, len(piece.numbers)))
+            for piece, start in zip(self.slices, starts, strict=False)
+        ]
         return StoreRows(self.table.with_sources(slices, self.table.paths), self.columns, slices)

@@ -50,14 +50,11 @@ class StoreSlice(MemorySource):
         piece._rows = cast(Any, piece.numbers)
         return piece
 
-    def with_silence_filled(self) -> "StoreSlice":
-        """Make the silent records non-events."""
-        own = self.store_columns
-        assert own is not None
-        piece, labels = copy(self), self.cells(own.layout.target)
-        filled = labels.fill_null(own.label_values[0]).zip_with(self.silent, labels)
+    def with_cells(self, name: str, cells: pl.Series) -> "StoreSlice":
+        """Replace one column."""
+        piece = copy(self)
         piece._columns = list(self._columns)
-        piece._columns[self._position(own.layout.target)] = filled
+        piece._columns[self._position(name)] = cells
         return piece
 
     def _position(self, name: str) -> int:

@@ -49,6 +49,10 @@ def judged_records(
 ) -> JudgedRecords:
     """Read the records that have a value in every column, as for a saved model."""
     whole, runner, classes = store.table, Threads(), store.columns.layout.classes
+    # The model in use flagged its audited records, and only the audit let them through.
+    store = store.with_value(
+        store.columns.names["prediction"], store.flags("audited") & store.served, classes.positive
+    )
     kept, names = store.served, [*probability, *prediction]
     for name in names:
         kept = kept & store.cells(name).is_not_null().to_numpy()
