@@ -67,7 +67,7 @@ def store_labels(
 class _Confirmed(NamedTuple):
     """The labels of a store that is sent its non-events too."""
 
-    counts: Bools  # marks the records whose label was sent, up to the time when labels thin out
+    counts: Bools  # marks the records whose label was sent, but for times when labels are thin
     is_sample: bool  # whether many old records never got a label
 
 
@@ -84,9 +84,9 @@ def _confirmed_labels(rows: StoreRows) -> _Confirmed | None:
     usual, counts = is_labelled[oldest].mean(), np.zeros(len(is_labelled), np.bool_)
     for stretch in np.array_split(records, np.clip(len(records) // _STRETCH_ROWS, 1, _STRETCHES)):
         chance = 3 * np.sqrt(usual * (1 - usual) / len(stretch))
-        if is_labelled[stretch].mean() < _NEARLY_ALL * usual - chance:
-            break  # from here on, the events may have come and the non-events not
-        counts[stretch] = is_labelled[stretch]
+        # Where labels are thin, the events may have come and the non-events not.
+        if is_labelled[stretch].mean() >= _NEARLY_ALL * usual - chance:
+            counts[stretch] = is_labelled[stretch]
     return _Confirmed(counts, usual < _NEARLY_ALL)
 
 
