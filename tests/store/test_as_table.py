@@ -206,11 +206,11 @@ def test_a_password_is_never_shown(acted, tmp_path, monkeypatch, capsys):
     assert PASSWORD not in repr(load_model("new"))
 
 
-@pytest.mark.parametrize("share", [0.6, 0.999])
+@pytest.mark.parametrize("share", [0.7, 0.999])
 def test_where_non_events_are_sent_too_a_missing_label_is_none(acted, tmp_path, share):
     service = served(acted.model, None, tmp_path)
     service.predict(LATER.drop("fraud", "reported").to_dicts())
-    is_sent = (pl.col("key") % 1000 < 1000 * share) & (pl.col("day") < TODAY - 10)
+    is_sent = (pl.col("key") * 383 % 1000 < 1000 * share) & (pl.col("day") < TODAY - 10)
     early_events = (pl.col("day") >= TODAY - 10) & (pl.col("fraud") == "fraud")
     service.labels(LATER.filter(is_sent | early_events).select(id="key", label="fraud").to_dicts())
     found = figures(acted.model.evaluate(service.store))

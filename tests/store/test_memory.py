@@ -14,6 +14,8 @@ import rarecast
 from rarecast import DataError
 from rarecast._online.predictions import Asked, IdTakenError, predict
 from rarecast._store.database import StoreError
+from rarecast._store.format import RECORDS as OF_RECORDS
+from rarecast._store.format import Row
 from tests.server.in_process import Service, as_json
 from tests.store.payments import (
     END,
@@ -418,3 +420,16 @@ def test_a_csv_keeps_its_spellings_and_a_later_one_corrects_its_labels(tmp_path)
     assert table["id"].to_list() == list(range(history.height + 1))
     assert table["fraud"][[reversed_id, sent_id]].to_list() == [0, 1]
     assert table["mass"][-2:].to_list() == [1.5, 2.5]
+
+
+def test_a_row_that_another_model_accepted_cannot_stop_a_worker(opened):
+    first, second = opened(), opened()
+    odd = Row(
+        OF_RECORDS,
+        "odd",
+        {"timestamp": "2025-03-02T00:00:01", "card": "c" * 20_000, "amount": None},
+    )
+    first.running.replica.store.commit([odd])
+    assert None not in probabilities(second.predict(RECORDS[:3]))
+    with pytest.raises(ValueError, match="Give it as --store"):
+        new_service(history=first.store)

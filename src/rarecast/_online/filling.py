@@ -12,7 +12,7 @@ import polars as pl
 from msgspec import json, structs
 
 from rarecast._core.arrays import Bools, Ints
-from rarecast._core.column import STRING_KINDS, Column, LabelColumns
+from rarecast._core.column import STRING_KINDS, Column, Kind, LabelColumns
 from rarecast._core.errors import DataError
 from rarecast._core.names.identifiers import identifiers
 from rarecast._core.runner import Threads
@@ -28,7 +28,7 @@ from rarecast._store.cells import stored_cells
 from rarecast._store.format import RECORDS, Cells, Layout, Outcome, Row
 from rarecast._store.store import Store
 from rarecast._tables.names import quoted
-from rarecast._tables.parsing.reader import is_readable, kind_of
+from rarecast._tables.parsing.reader import is_readable
 from rarecast._tables.store.columns import label_clock
 from rarecast._tables.table import Batch, Table
 
@@ -128,8 +128,8 @@ class _Filler:
         self._compared = list(filter(None, names.values()))
         self._first_change = store.changes()  # a row with a greater number is from this table
         self._target = table.category(roles["target"]) if "target" in roles else None
-        kinds = {"blocked": "category", "logged": "number", "audited": "category"}
-        columns = {role: Column(roles[role], kind) for role, kind in kinds.items() if role in roles}  # type: ignore[arg-type]
+        kinds: dict[str, Kind] = {"blocked": "category", "logged": "number", "audited": "category"}
+        columns = {role: Column(roles[role], kind) for role, kind in kinds.items() if role in roles}
         if "label_time" in roles:
             columns["time"] = structs.replace(label_clock(layout), name=roles["label_time"])
         self._labels = LabelColumns(**cast(Any, columns))
@@ -141,12 +141,11 @@ class _Filler:
         if column := self._spelt[name] or next(iter(read), None):
             return structs.replace(column, name=key)
         # Text that no model reads stays as it is written, like that of a request.
-        kind = (
-            kind_of(dtype) if (dtype := table.dtype(key)) and len(table.dtypes(key)) == 1 else None
-        )
-        is_plain = kind and dtype and not dtype.is_integer() and dtype != pl.Boolean
         is_id = self._key is not None and key == self._key.name
-        return table.infer([key])[0][0] if is_plain and not is_id else table.category(key)
+        is_typed = all(
+            d and (d.is_float() or d.is_temporal() or d.is_decimal()) for d in table.dtypes(key)
+        )
+        return table.infer([key])[0][0] if is_typed and not is_id else table.category(key)
 
     def batches(self, columns: Sequence[Column]) -> Iterator[Batch]:
         """Stream the table with its labels."""

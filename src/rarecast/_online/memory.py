@@ -14,6 +14,7 @@ import polars as pl
 from rarecast._core.arrays import Bools
 from rarecast._core.column import Column
 from rarecast._core.names.identifiers import identifier_key
+from rarecast._core.text import text_key
 from rarecast._findings.history import HISTORY_SHORT
 from rarecast._findings.refusals import Allowed, enforce
 from rarecast._history.checks import short_findings, unreadable_findings
@@ -32,6 +33,7 @@ from rarecast._online.records import (
     RecordWarning,
     with_joined_cells,
 )
+from rarecast._online.rows import read_or_none
 from rarecast._roles.columns import times_of
 from rarecast._roles.labels import label_arrivals
 from rarecast._scoring.inputs import joined_history
@@ -93,10 +95,7 @@ class Memory:
         if entities:
             columns[RECORDS] = [entities.spec.time, *entities.columns]
         self._reads_own_cells = set(columns.get(RECORDS, ())) <= set(model.columns)
-        self._readers = {
-            source: RecordReader(source, read, [column.name for column in read])
-            for source, read in columns.items()
-        }
+        self._columns = columns  # that are read of each of the store's tables
 
     @classmethod
     def load(cls, model: FrozenModel, store: Store, layout: Layout) -> "Memory":
@@ -116,7 +115,7 @@ class Memory:
 
     def put(self, number: int, row: Row, layout: Layout) -> None:
         """Take in a row that is new or has changed."""
-        if row.source not in self._readers:
+        if row.source not in self._columns:
             return
         if row.source == RECORDS:
             assert self._entities is not None
@@ -126,15 +125,16 @@ class Memory:
         else:
             lookup, key = self._lookup(row)
             values, join = _values(row, layout), lookup.join
-            sent = self._readers[row.source].read([values], _ANY_ZONE).sent[0]
             cells = zip(join.columns, join.names, strict=True)
-            lookup.later[key] = {n: sent.get(c.name) for c, n in cells if n in lookup.cells}
+            lookup.later[key] = {
+                n: _value_in(values, c.name) for c, n in cells if n in lookup.cells
+            }
 
     def forget(self, number: int, row: Row) -> None:
         """Undo the `put` of a new row."""
         if index := self._entities if row.source == RECORDS else self._related.get(row.source):
             index.rows.put(number, None)
-        elif row.source in self._readers:
+        elif row.source in self._columns:
             lookup, key = self._lookup(row)
             lookup.later.pop(key, None)
 
@@ -159,10 +159,11 @@ class Memory:
     def _read(self, row: Row, layout: Layout) -> dict[str, Any]:
         if just_read := self._just_read.get(id(row.cells)):
             return just_read[1]
-        records: Sequence[RawRecord] = [_values(row, layout)]
-        if row.source == RECORDS and self.lookups:
-            records = with_joined_cells("history", records, self.lookups, _ANY_ZONE)[0]
-        return self._readers[row.source].read(records, _ANY_ZONE).cells[0]
+        values = _values(row, layout)
+        for lookup in self.lookups if row.source == RECORDS else ():
+            key = _cells_in(values, [lookup.join.on])[lookup.join.on.name]
+            values |= lookup.cells_of(key) or dict.fromkeys(lookup.cells.columns)
+        return _cells_in(values, self._columns[row.source])
 
     def _record(self, row: Row, layout: Layout) -> MemoryRow:
         assert self._entities is not None
@@ -276,6 +277,17 @@ def _on_trial(index: EntityIndex, rows: Sequence[MemoryRow]) -> Iterator[None]:
 def _values(row: Row, layout: Layout) -> dict[str, Any]:
     columns = layout.columns.get(row.source, {})
     return {name: loaded_cell(cell, columns.get(name)) for name, cell in row.cells.items()}
+
+
+def _cells_in(values: Mapping[str, Any], columns: Sequence[Column]) -> dict[str, Any]:
+    """Read a stored row. No cell is refused, as another model may have accepted the row."""
+    return {c.name: read_or_none(_value_in(values, c.name), c) for c in columns}
+
+
+def _value_in(values: Mapping[str, Any], name: str) -> Any:
+    if name in values:
+        return values[name]
+    return next((value for key, value in values.items() if text_key(key) == text_key(name)), None)
 
 
 def _history_reader(model: FrozenModel) -> RecordReader | None:

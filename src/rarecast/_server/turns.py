@@ -118,7 +118,9 @@ class Turns:
 
 def _settle(results: list[tuple["asyncio.Future[Any]", Any]]) -> None:
     for future, result in results:
-        if not future.done():
-            (future.set_exception if isinstance(result, BaseException) else future.set_result)(
-                result
-            )
+        if future.done():
+            continue
+        if isinstance(result, BaseException):
+            future.set_exception(result)
+        else:
+            future.set_result(result)

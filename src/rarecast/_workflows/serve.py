@@ -66,6 +66,8 @@ def start(settings: Settings, history: Table | None) -> tuple[Settings, Deployme
         needs_store(model) or settings.shadow or settings.blocks or settings.id
     ):
         settings = replace(settings, store=_beside(settings.model))
+    if history and history.store:
+        raise UsageError("--history is a store, whose decisions would be lost. Give it as --store.")
     deployment = _deployment(settings, served)
     given = _holder(settings.open_related(), settings.allow)
     findings = unknown_tables([artifact.model for artifact in deployment.artifacts], given)
