@@ -213,7 +213,11 @@ def test_where_non_events_are_sent_too_a_missing_label_is_none(acted, tmp_path, 
     is_sent = (pl.col("key") * 383 % 1000 < 1000 * share) & (pl.col("day") < TODAY - 10)
     early_events = (pl.col("day") >= TODAY - 10) & (pl.col("fraud") == "fraud")
     service.labels(LATER.filter(is_sent | early_events).select(id="key", label="fraud").to_dicts())
-    found = figures(acted.model.evaluate(service.store))
+    allow = ["unlabelled-rows"] if share < 0.9 else []
+    if allow:
+        with pytest.raises(rarecast.DataError, match="of its older records have no label"):
+            acted.model.evaluate(service.store)
+    found = figures(acted.model.evaluate(service.store, allow=allow))
     expected = figures(acted.model.evaluate(LATER.filter(is_sent)))
     for name in ("event_rate", "precision"):
         assert found[name] == pytest.approx(expected[name], rel=0.05)
@@ -236,3 +240,18 @@ def test_a_weight_and_a_column_that_only_the_file_had_are_no_features(tmp_path):
     successor = rarecast.train(service.store, "fraud", label_delay=30, **PLAIN)
     assert not {"w", "land"} & set(successor.features)
     assert successor.predict_proba(LATER)[:, 1].mean() == pytest.approx(RATE, rel=0.15)
+
+
+def test_pending_labels_leave_out_their_blocked_records_too(acted, tmp_path):
+    service = served(acted.model, None, tmp_path, blocks=["flagged"], audit=0.5)
+    service.predict(LATER.drop("fraud", "reported").to_dicts())
+    matured = LATER.filter(pl.col("day") < LAUNCH + 25)
+    service.labels(matured.select(id="key", label="fraud", time=pl.col("day") + 35).to_dicts())
+    found, expected = (figures(acted.model.evaluate(rows)) for rows in (service.store, matured))
+    assert found["flag_rate"] == pytest.approx(expected["flag_rate"], rel=0.1)
+
+
+def test_a_record_that_the_history_has_counts_once_without_entities(acted, tmp_path):
+    service = served(acted.model, FINAL, tmp_path, id=None)
+    service.predict(FINAL[-5:].drop("fraud").to_dicts())
+    assert rarecast.read_table(service.store)["fraud"].equals(FINAL["fraud"])

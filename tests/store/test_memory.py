@@ -1,10 +1,12 @@
 """What a service with a store remembers, and what it answers, without HTTP."""
 
+import re
 import shutil
 import sqlite3
 from contextlib import closing
 from datetime import datetime, timedelta
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -433,3 +435,27 @@ def test_a_row_that_another_model_accepted_cannot_stop_a_worker(opened):
     assert None not in probabilities(second.predict(RECORDS[:3]))
     with pytest.raises(ValueError, match="Give it as --store"):
         new_service(history=first.store)
+
+
+def test_a_retry_of_a_request_with_an_unscored_record_gets_its_answers(opened):
+    service, records = opened(), [RECORDS[0], RECORDS[1] | {"timestamp": datetime(2052, 1, 1)}]
+    first = service.predict(records)
+    assert [probability is None for probability in probabilities(first)] == [False, True]
+    assert service.predict(records) == first
+
+
+def test_the_manuals_statement_deletes_a_persons_rows(opened):
+    service, page = opened(), (Path(__file__).parents[2] / "docs/reference/store.md").read_text()
+    service.predict([RECORDS[0] | {"card": 17}, RECORDS[1] | {"card": "17"}, RECORDS[2]])
+    statement = re.search("DELETE .*json_extract.*", page)[0].replace("C17", "17")
+    with closing(sqlite3.connect(service.store)) as database, database:
+        assert database.execute(statement).rowcount == 2
+    assert rarecast.read_table(service.store)["model"].count() == 1
+
+
+def test_the_service_starts_with_codes_that_differ_in_their_zeros():
+    codes = np.random.default_rng(0).choice(["007", "7", "A1"], 900)
+    table = pl.DataFrame({"code": codes, "y": (codes == "7") & (np.arange(900) % 3 == 0)})
+    service = Service(rarecast.train(table, "y", learner="logistic"))
+    low, high = service.score([{"code": "007"}, {"code": "7"}], 0, None)
+    assert low.probability < high.probability

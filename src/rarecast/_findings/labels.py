@@ -43,6 +43,13 @@ ONLY_RARE_LABEL_FILLED = refusal(
     '"{label}". Without those rows, it would seem too common. If an empty cell means that nothing '
     "happened, fill it in; if not, drop that whole part of the table.",
 )
+SOME_NON_EVENTS_SENT = refusal(
+    "unlabelled-rows",
+    "The store {table} is sent non-events as well as events, yet {share:.0%} of its older records "
+    "have no label. Counting those as non-events, or leaving them out, may give a wrong event "
+    "rate. If no label means no event, send those non-events too. Leaving them out is right only "
+    "if the labelled records are a fair sample.",
+)
 ONLY_EVENTS_SENT = refusal(
     "unlabelled-rows",
     "{table}: events have been reported, and no label has come for {records}. Without those, the "

@@ -14,6 +14,7 @@ import polars as pl
 from rarecast._core.arrays import Bools
 from rarecast._core.column import Column
 from rarecast._core.names.identifiers import identifier_key
+from rarecast._core.runner import Threads
 from rarecast._core.text import text_key
 from rarecast._findings.history import HISTORY_SHORT
 from rarecast._findings.refusals import Allowed, enforce
@@ -22,7 +23,7 @@ from rarecast._history.live.entities import EntityIndex
 from rarecast._history.live.growing import Row as MemoryRow
 from rarecast._history.live.related import RelatedIndex
 from rarecast._history.related.joins import Join, RowsByKey, lookup_in, needed_columns
-from rarecast._history.rows import TIME, as_read
+from rarecast._history.rows import TIME, RowReader, as_read, key_of, time_of
 from rarecast._history.statistics import Values
 from rarecast._model.model import FrozenModel
 from rarecast._online.labels import read_label
@@ -74,6 +75,21 @@ def _joins_of_history(model: FrozenModel) -> list[Join]:
     return [join for join in model.joins if join.name in needed]
 
 
+class _RecordsByTime:
+    """Finds the records that were loaded by their time, where there are no entities."""
+
+    def __init__(self, records: Table, time: Column) -> None:
+        rows = RowReader(time, [NUMBER_COLUMN]).read(records, Threads())[0].whole()
+        rows = rows.drop_nulls(TIME).sort(TIME)
+        self._time, self._times = time, rows[TIME].to_numpy()
+        self._numbers = rows[key_of(NUMBER_COLUMN)].cast(pl.Int64)
+
+    def possible_copies(self, values: Mapping[str, Any]) -> list[int]:
+        time = time_of(_cells_in(values, [self._time])[self._time.name], self._time)
+        start, end = self._times.searchsorted(time), self._times.searchsorted(time, "right")
+        return self._numbers[int(start) : int(end)].to_list() if start < end else []
+
+
 class Memory:
     """Gives records their joined cells and history features. One thread at a time may use it."""
 
@@ -83,7 +99,9 @@ class Memory:
         lookups: Sequence[RowsByKey] = (),
         entities: EntityIndex | None = None,
         related: Sequence[RelatedIndex] = (),
+        by_time: _RecordsByTime | None = None,
     ) -> None:
+        self._by_time = by_time
         self._model, self._spec, self._entities = model, model.history, entities
         self.lookups, self._related = lookups, {index.related.name: index for index in related}
         self.history_reader = _history_reader(model)
@@ -103,11 +121,14 @@ class Memory:
         related = {name: stored_table(store, layout, name) for name in layout.columns if name}
         records = stored_table(store, layout, RECORDS, fills_silence=True).with_related(related)
         lookups = lookups_in(model, records)
-        if (spec := model.history) is None:
-            return cls(model, lookups)
-        indexes = [RelatedIndex(spec, kept, records, NUMBER_COLUMN) for kept in spec.kept_tables]
-        if not spec.features:
-            return cls(model, lookups, None, indexes)
+        spec, indexes = model.history, []
+        if spec:
+            indexes = [RelatedIndex(spec, t, records, NUMBER_COLUMN) for t in spec.kept_tables]
+        if not (spec and spec.features):
+            time = layout.time if store.has_rows(RECORDS, without_id=True) else None
+            return cls(
+                model, lookups, None, indexes, _RecordsByTime(records, time) if time else None
+            )
         history = joined_history(model, records, records)
         keys = [join.on for join in _joins_of_history(model)]
         entities = EntityIndex(spec, model.columns, model.classes, history, NUMBER_COLUMN, keys)
@@ -138,11 +159,13 @@ class Memory:
             lookup, key = self._lookup(row)
             lookup.later.pop(key, None)
 
-    def possible_copies(self, source: str, cells: Mapping[str, Any]) -> list[int]:
+    def possible_copies(self, row: Row, cells: Mapping[str, Any], layout: Layout) -> list[int]:
         """Return the numbers of the rows that were loaded, and may be one that has been read."""
-        if source == RECORDS:
+        if row.source == RECORDS and self._by_time:  # the model may not have read the time
+            return self._by_time.possible_copies(_values(row, layout))
+        if row.source == RECORDS:
             return self._entities.possible_copies(cells) if self._entities else []
-        index = self._related.get(source)
+        index = self._related.get(row.source)
         return index.possible_copies(index.row(cells)) if index else []
 
     def joined_to(self, row: Row) -> list[int]:
@@ -185,8 +208,9 @@ class Memory:
     ) -> tuple[Values, Bools, list[RecordWarning]]:
         """Return the features, the records that the history is short for, and warnings for all.
 
-        Raise DataError if the history is short for every record.
+        Raise DataError if the history is short for every record of the request.
         """
+        allow = allow | {HISTORY_SHORT.code} if records.places else allow
         count, warnings = len(records.cells), [_IGNORED] if history and not self._spec else []
         if self._reads_own_cells:
             pairs = zip(records.rows, records.cells, strict=False)

@@ -106,7 +106,9 @@ def known_rows(sent: Sequence[Row], records: Records, replica: Replica) -> dict[
     known = replica.store.by_id(sent[0].source, {str(row.id) for row in sent}) if sent else {}
     memory = replica.scorers[0].memory
     for row, cells in zip(sent, records.cells, strict=True):
-        if row.id not in known and (numbers := memory.possible_copies(row.source, cells)):
+        if row.id not in known and (
+            numbers := memory.possible_copies(row, cells, replica.maker.layout)
+        ):
             unclaimed = set(numbers) - {other.number for other in known.values()}
             if copy := _filed_copy(row, unclaimed, replica):
                 known[row.id] = copy

@@ -1,19 +1,23 @@
 """How a store's labels are read: which columns have a role, and what a missing label means."""
 
 from collections.abc import Mapping
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from msgspec import structs
 
-from rarecast._core.arrays import Bools
+from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column, LabelColumns
 from rarecast._core.text import plural
-from rarecast._findings.labels import ONLY_EVENTS_SENT
+from rarecast._core.time.duration import HOUR, Duration
+from rarecast._core.time.span import TimeRange
+from rarecast._findings.labels import ONLY_EVENTS_SENT, SOME_NON_EVENTS_SENT
 from rarecast._findings.refusals import enforce
 from rarecast._tables.store.selection import StoreRows
 
-_CONFIRMED_SHARE, _NEARLY_ALL = 0.2, 0.95  # shares of the oldest quarter of the records
+_CONFIRMED_SHARE, _NEARLY_ALL = 0.25, 0.95  # shares of a stretch's records
 _STRETCHES, _STRETCH_ROWS = 50, 100  # the most stretches of time, and the fewest records in one
 
 
@@ -39,11 +43,11 @@ def store_labels(
         columns = LabelColumns(columns.time)
     undated = structs.replace(columns, time=None)
     confirmed = _confirmed_labels(rows)
-    if confirmed and (confirmed.is_sample or "label_time" not in roles):
-        kept = rows.with_value(layout.target, rows.served & ~confirmed.counts, None)
-        return StoreLabels(
-            kept, undated, layout.label_delay if delay is None and has_time else delay
-        )
+    if confirmed and (confirmed.has_gaps or "label_time" not in roles):
+        if confirmed.has_gaps:
+            refusal = SOME_NON_EVENTS_SENT(table=rows.table.name, share=1 - confirmed.share)
+            enforce([refusal], rows.table.allow)
+        return _while_confirmed(rows, confirmed, undated, has_time, delay)
     if delay is not None:
         return StoreLabels(rows.with_silence_filled(), undated, delay)
     events = rows.labelled_as(event=True)
@@ -67,27 +71,64 @@ def store_labels(
 class _Confirmed(NamedTuple):
     """The labels of a store that is sent its non-events too."""
 
-    counts: Bools  # marks the records whose label was sent, but for times when labels are thin
-    is_sample: bool  # whether many old records never got a label
+    is_sent: Bools
+    first_pending: int | None  # the record from which the labels have not all come yet
+    share: float  # of the records before it, that have a label
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether many records are old enough for a label, and have none."""
+        return self.share < _NEARLY_ALL
+
+
+def _while_confirmed(
+    rows: StoreRows,
+    confirmed: _Confirmed,
+    columns: LabelColumns,
+    has_time: bool,
+    delay: str | float | None,
+) -> StoreLabels:
+    """Keep only the labels that were sent, and leave out the records whose labels are pending."""
+    layout, first = rows.columns.layout, confirmed.first_pending
+    rows = rows.with_value(layout.target, rows.served & ~confirmed.is_sent, None)
+    least = layout.label_delay if delay is None and has_time else delay
+    if first is None:
+        return StoreLabels(rows, columns, least)
+    places = _places(rows)
+    if layout.time and has_time:
+        needed = np.nextafter(TimeRange.of(places, layout.time).last - places[first], np.inf)
+        if least is not None and Duration(least).length >= needed:
+            return StoreLabels(rows, columns, least)
+        if delay is None:
+            is_dated = layout.time.kind == "date"
+            return StoreLabels(
+                rows, columns, f"{ceil(needed / HOUR)}h" if is_dated else float(needed)
+            )
+    return StoreLabels(rows.only(~rows.served | (places < places[first])), columns, least)
+
+
+def _places(rows: StoreRows) -> Floats:
+    """Return the rows' times, or else their numbers."""
+    time = rows.columns.layout.time
+    cells = rows.cells(time.name).to_physical() if time else pl.Series(rows.numbers)
+    return cells.cast(pl.Float64, strict=False).to_numpy()
 
 
 def _confirmed_labels(rows: StoreRows) -> _Confirmed | None:
     """Find whether non-events are sent as a rule, so that a missing label says nothing."""
-    layout, non_events = rows.columns.layout, rows.labelled_as(event=False) & ~_undated(rows)
-    is_labelled = non_events | rows.labelled_as(event=True)
-    records = np.flatnonzero(rows.served & ~rows.flags("blocked"))
-    if layout.time:
-        records = records[rows.cells(layout.time.name).gather(records).arg_sort().to_numpy()]
-    oldest = records[: -(-len(records) // 4)]
-    if not len(records) or non_events[oldest].mean() < _CONFIRMED_SHARE:
+    non_events = rows.labelled_as(event=False) & ~_undated(rows)
+    is_sent, places = non_events | rows.labelled_as(event=True), _places(rows)
+    records = np.flatnonzero(rows.served & ~rows.flags("blocked") & ~np.isnan(places))
+    records = records[places[records].argsort(kind="stable")]
+    stretches = np.array_split(records, np.clip(len(records) // _STRETCH_ROWS, 1, _STRETCHES))
+    if not len(records) or max(non_events[some].mean() for some in stretches) < _CONFIRMED_SHARE:
         return None
-    usual, counts = is_labelled[oldest].mean(), np.zeros(len(is_labelled), np.bool_)
-    for stretch in np.array_split(records, np.clip(len(records) // _STRETCH_ROWS, 1, _STRETCHES)):
-        chance = 3 * np.sqrt(usual * (1 - usual) / len(stretch))
-        # Where labels are thin, the events may have come and the non-events not.
-        if is_labelled[stretch].mean() >= _NEARLY_ALL * usual - chance:
-            counts[stretch] = is_labelled[stretch]
-    return _Confirmed(counts, usual < _NEARLY_ALL)
+    # The labels are pending from the last stretch in which they are as common as they get.
+    shares = np.array([is_sent[some].mean() for some in stretches])
+    chance = 3 * np.sqrt(shares.max() * (1 - shares.max()) / len(stretches[-1]))
+    full = np.flatnonzero(shares >= _NEARLY_ALL * shares.max() - chance)[-1] + 1
+    first_pending = int(stretches[full][0]) if full < len(stretches) else None
+    return _Confirmed(is_sent, first_pending, float(shares[:full].mean()))
 
 
 def has_label_times(rows: StoreRows) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import or_
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -278,9 +278,17 @@ def _sightings(
         "logged": np.where(audited, cells.logged, np.nan),
     }
     label_times = cells.known_from[~cells.blocked] if label_time else none
-    counted = np.ones(batch.rows), cells.blocked, cells.blocked & np.isnan(cells.logged), audited
+    counted: tuple[Any, ...] = (
+        np.ones(batch.rows),
+        cells.blocked,
+        cells.blocked & np.isnan(cells.logged),
+        audited,
+    )
+    if maturity and not label_time:  # younger rows are left out, so no audit need stand for them
+        is_young = ~maturity.counts(rows["time"]) & ~np.isnan(rows["time"])
+        counted = (counted[0], *(marks & ~is_young for marks in counted[1:]))
     times = times_of(batch, time) if time else none
-    marked = np.flatnonzero((cells.blocked | audited) & ~np.isnan(times))
+    marked = np.flatnonzero((counted[1] | counted[3]) & ~np.isnan(times))
     return _Sightings(
         pl.DataFrame(rows).filter(event | audited),
         TimeSketch.of(label_times),

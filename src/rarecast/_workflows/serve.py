@@ -208,4 +208,6 @@ def warm_up(scorer: OnlineScorer) -> None:
 
 def _example(column: Column) -> Scalar:
     date = "2000-01-01 12:00"
-    return {"date": date, "time": "12:00", "text": "some words"}.get(column.kind, 1.25)
+    return {"date": date, "time": "12:00", "category": "a", "text": "some words"}.get(
+        column.kind, 1.25
+    )

@@ -79,7 +79,7 @@ def judged_records(
     targets = {name: _targets(bound, table.find(ranked_by.get(name, name))) for name in names}
     rows = StoreRows.of(table)
     assert rows is not None
-    counted = rows.only(np.isin(np.arange(kept.sum()), targets[names[0]].position))
+    counted = rows.only(np.isin(np.arange(len(rows.numbers)), targets[names[0]].position))
     return JudgedRecords(counted.table, targets, labelling_of(reader, rule), findings)
 
 
