@@ -10,7 +10,7 @@ LONG := tests/docs/test_pages.py tests/examples tests/workflows/test_real_tables
 	tests/server/test_store.py
 
 # What runs on the lowest versions: reading, training, scoring, storage, promises and each extra.
-CORE := tests/tables tests/storage tests/promises tests/scoring \
+CORE := tests/store/test_memory.py tests/tables tests/storage tests/promises tests/scoring \
 	tests/workflows/test_train.py tests/api/test_model.py tests/api/test_folds.py \
 	tests/api/test_from_lightgbm.py tests/api/test_recipe.py tests/history/test_scoring.py \
 	tests/history/test_index.py tests/cli/test_commands.py tests/render/test_charts.py \

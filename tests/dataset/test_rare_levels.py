@@ -17,7 +17,6 @@ from rarecast._dataset.sample import Sample
 from rarecast._features.inputs import Input, Schema, hash_level
 from rarecast._rows.targets import Targets
 from rarecast._server.openapi import describe_service
-from rarecast._workflows.serve import warm_up
 from tests.seams import scorer_of, set_limits
 
 ROWS = 3000
@@ -153,9 +152,10 @@ def test_a_retuned_model_quotes_no_unseen_value(tmp_path):
 
 def test_the_service_starts_and_describes_no_value():
     who = np.arange(1000) % 3
-    scorer = scorer_of(_train(_table(who, 2.0 * (who == 1))))
-    warm_up(scorer)
-    assert "cret 1" not in str(describe_service(scorer, "digest", needs_token=False))
+    running = scorer_of(_train(_table(who, 2.0 * (who == 1)))).running
+    assert "cret 1" not in str(
+        describe_service(running.scorer, running.deployment, needs_token=False)
+    )
 
 
 def test_the_note_on_codes_quotes_none(tmp_path):

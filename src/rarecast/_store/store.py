@@ -41,7 +41,7 @@ _CELLS, _OUTCOME, _ANSWER = json.Decoder(Cells), json.Decoder(Outcome), json.Dec
 _BLOCK_NUMBERS, _MAX_PARAMETERS = 65_536, 500
 
 
-class Block(NamedTuple):
+class JsonBlock(NamedTuple):
     """Some rows, as a JSON list for each of their fields."""
 
     numbers: str = "[]"
@@ -127,7 +127,7 @@ class Store:
         """Return a period's records of highest priority; among equals, the earliest."""
         return self._rows("WHERE period = ? ORDER BY priority DESC, number LIMIT ?", period, count)
 
-    def blocks(self, source: str, *, with_answers: bool) -> Iterator[Block]:
+    def blocks(self, source: str, *, with_answers: bool) -> Iterator[JsonBlock]:
         """Yield the rows that a table has now. The blocks are in order, but not the rows of one.
 
         The database joins each column's values, which is several times as fast as fetching rows.
@@ -141,7 +141,7 @@ class Store:
             span = first, first + _BLOCK_NUMBERS - 1
             [values] = self._database.execute(f"SELECT {joined} FROM {rows}", source, *span)
             if values[0]:
-                yield Block(*(f"[{items}]" for items in values))
+                yield JsonBlock(*(f"[{items}]" for items in values))
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ import polars as pl
 from rarecast._core.runner import Threads
 from rarecast._store.cells import in_zone, loaded_cells
 from rarecast._store.format import RECORDS, Cells, Layout, Outcome, Score
-from rarecast._store.store import Block, Store, damaged
+from rarecast._store.store import JsonBlock, Store, damaged
 from rarecast._tables.formats.source import Chunk, Source, row_locator
 from rarecast._tables.names import ColumnNames
 from rarecast._tables.parsing.values import column_of
@@ -66,10 +66,10 @@ class StoredRows(Source):
         blocks = self._store.blocks(self._table, with_answers=with_answers)
         convert = partial(self._chunk, headings, *_cells_decoder(cells))
         # The database and Polars release the GIL, so one block is fetched while another is decoded.
-        return Threads(2).map(convert, chain([next(blocks, Block())], blocks))
+        return Threads(2).map(convert, chain([next(blocks, JsonBlock())], blocks))
 
     def _chunk(
-        self, headings: dict[str, str], decoder: Any, getters: _Getters, block: Block
+        self, headings: dict[str, str], decoder: Any, getters: _Getters, block: JsonBlock
     ) -> Chunk:
         try:
             records, outcomes = decoder.decode(block.cells), _OUTCOMES.decode(block.outcomes)
