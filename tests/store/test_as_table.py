@@ -255,3 +255,32 @@ def test_a_record_that_the_history_has_counts_once_without_entities(acted, tmp_p
     service = served(acted.model, FINAL, tmp_path, id=None)
     service.predict(FINAL[-5:].drop("fraud").to_dicts())
     assert rarecast.read_table(service.store)["fraud"].equals(FINAL["fraud"])
+
+
+def test_events_that_are_slower_than_non_events_are_waited_for(acted, tmp_path):
+    service = served(acted.model, None, tmp_path)
+    service.predict(LATER.drop("fraud", "reported").to_dicts())
+    delay = pl.when(pl.col("fraud") == "fraud").then(30).otherwise(1)
+    labels = LATER.select(id="key", label="fraud", time=pl.col("day") + delay)
+    service.labels(labels.filter(pl.col("time") < TODAY).to_dicts())
+    assert figures(acted.model.evaluate(service.store))["event_rate"] == pytest.approx(
+        RATE, rel=0.1
+    )
+
+
+def test_labels_for_the_reviewed_records_alone_are_refused(acted, tmp_path):
+    service = served(acted.model, None, tmp_path)
+    answers = service.predict(LATER.drop("fraud", "reported").to_dicts())
+    reviewed = LATER.filter(pl.Series([answer["probability"] > 0.25 for answer in answers]))
+    service.labels(reviewed.select(id="key", label="fraud", time=pl.col("day") + 1).to_dicts())
+    with pytest.raises(rarecast.DataError, match="of its older records have no label"):
+        acted.model.evaluate(service.store)
+
+
+def test_labels_count_alike_from_a_request_a_retry_and_a_file(acted, tmp_path):
+    first, rows = served(acted.model, None, tmp_path), LATER.drop("reported")
+    first.predict(rows.drop("fraud").to_dicts())
+    first.labels(rows[::3].select(id="key", label="fraud").to_dicts())
+    first.predict(rows[1::3].to_dicts())
+    served(acted.model, rows[2::3], tmp_path)
+    assert figures(acted.model.evaluate(first.store))["event_rate"] == pytest.approx(RATE)

@@ -1,6 +1,6 @@
 """Scoring a request's records once: each is stored with its answer, and a retry gets that again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from rarecast._online.replica import Done, Replica
 from rarecast._online.rows import are_unrelated, codes_in, differing
 from rarecast._online.scorer import Prediction
 from rarecast._store.cells import stored_cell
-from rarecast._store.format import RECORDS, Cells, Row, Score, StoredAnswer
+from rarecast._store.format import RECORDS, Cells, Outcome, Row, Score, StoredAnswer
 from rarecast._tables.names import quoted
 
 _OF_DETAILS = ("reasons", "warnings", "rank")
@@ -82,7 +82,25 @@ def predict(asked: Asked, replica: Replica) -> Done:
         for row in sent
     ]
     digest = models.pop() if len(models) == 1 and not fresh else replica.deployment.served.digest
-    return Done(Answered(digest, predictions, fresh), rows, replaced)
+    labelled = _newly_labelled(sent, known)
+    replaced += [known[row.id] for row in labelled]
+    return Done(Answered(digest, predictions, fresh), [*rows, *labelled], replaced)
+
+
+def _newly_labelled(sent: Sequence[Row], known: Mapping[str | None, Row]) -> list[Row]:
+    """Return the answered records that have come again with a label."""
+    changed = {}
+    for row in sent:
+        old = known.get(row.id)
+        if old and old.answer and (outcome := _with_label(old.outcome, row.outcome)) != old.outcome:
+            changed[row.id] = structs.replace(old, outcome=outcome)
+    return list(changed.values())
+
+
+def _with_label(old: Outcome, sent: Outcome) -> Outcome:
+    if sent.event is None:
+        return old
+    return relabelled(old, sent.event, sent.label_time, is_dated=sent.label_time is not None)
 
 
 def _rows_of(raw: Sequence[RawRecord], records: Records, replica: Replica) -> list[Row]:
@@ -150,11 +168,7 @@ def _merged(row: Row, old: Row | None, replica: Replica) -> Row:
     cells = _with_defaults(old.cells | row.cells if old else row.cells, replica)
     if old is None:
         return structs.replace(row, cells=cells)
-    sent, outcome = row.outcome, old.outcome
-    if sent.event is not None:
-        outcome = relabelled(
-            outcome, sent.event, sent.label_time, is_dated=sent.label_time is not None
-        )
+    outcome = _with_label(old.outcome, row.outcome)
     return structs.replace(
         old, id=row.id, cells=cells, outcome=structs.replace(outcome, served=True)
     )

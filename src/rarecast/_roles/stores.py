@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
-from rarecast._core.arrays import Bools, Floats
+from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column, LabelColumns
 from rarecast._core.text import plural
 from rarecast._core.time.duration import HOUR, Duration
@@ -18,6 +18,8 @@ from rarecast._findings.refusals import enforce
 from rarecast._tables.store.selection import StoreRows
 
 _CONFIRMED_SHARE, _NEARLY_ALL = 0.25, 0.95  # shares of a stretch's records
+_MANY, _FAR_FEWER = 20, 5  # the least count that shows a pattern; a factor
+_LATEST, _SLOWER = 0.99, 1.25  # a quantile of the delays; a factor
 _STRETCHES, _STRETCH_ROWS = 50, 100  # the most stretches of time, and the fewest records in one
 
 
@@ -116,19 +118,54 @@ def _places(rows: StoreRows) -> Floats:
 
 def _confirmed_labels(rows: StoreRows) -> _Confirmed | None:
     """Find whether non-events are sent as a rule, so that a missing label says nothing."""
-    non_events = rows.labelled_as(event=False) & ~_undated(rows)
-    is_sent, places = non_events | rows.labelled_as(event=True), _places(rows)
+    events, written = rows.labelled_as(event=True), rows.labelled_as(event=False) & ~rows.assumed
+    non_events, is_sent, places = written & ~_undated(rows), written | events, _places(rows)
     records = np.flatnonzero(rows.served & ~rows.flags("blocked") & ~np.isnan(places))
     records = records[places[records].argsort(kind="stable")]
+    if not non_events[records].any():
+        return None
     stretches = np.array_split(records, np.clip(len(records) // _STRETCH_ROWS, 1, _STRETCHES))
-    if not len(records) or max(non_events[some].mean() for some in stretches) < _CONFIRMED_SHARE:
+    is_usual = max(non_events[some].mean() for some in stretches) >= _CONFIRMED_SHARE
+    if not (is_usual or _only_riskiest(rows, records, events, non_events)):
         return None
     # The labels are pending from the last stretch in which they are as common as they get.
     shares = np.array([is_sent[some].mean() for some in stretches])
     chance = 3 * np.sqrt(shares.max() * (1 - shares.max()) / len(stretches[-1]))
     full = np.flatnonzero(shares >= _NEARLY_ALL * shares.max() - chance)[-1] + 1
-    first_pending = int(stretches[full][0]) if full < len(stretches) else None
-    return _Confirmed(is_sent, first_pending, float(shares[:full].mean()))
+    wait = _wait_for_events(rows, records, events, non_events)
+    due = places[records].searchsorted(places[records[-1]] - wait, "right")
+    count = min(sum(map(len, stretches[:full])), int(due))
+    first_pending = int(records[count]) if count < len(records) else None
+    return _Confirmed(is_sent, first_pending, float(is_sent[records[: count or None]].mean()))
+
+
+def _only_riskiest(rows: StoreRows, records: Ints, events: Bools, non_events: Bools) -> bool:
+    """Say whether events too are reported only among the records that were reviewed."""
+    risk = rows.cells(rows.columns.names["probability"]).fill_null(0).to_numpy()[records]
+    events, reviewed = events[records], risk[non_events[records]]
+    if len(reviewed) < _MANY:
+        return False
+    is_low = risk < np.quantile(reviewed, 0.05)
+    expected = risk[is_low].sum() * events[~is_low].sum() / max(risk[~is_low].sum(), 1.0)
+    return bool(expected >= _MANY and events[is_low].sum() < expected / _FAR_FEWER)
+
+
+def _wait_for_events(rows: StoreRows, records: Ints, events: Bools, non_events: Bools) -> float:
+    """Return how long events take to be reported, if that is longer than non-events take.
+
+    Events are too few for their lack to show in the share of the records that have a label.
+    """
+    if rows.columns.layout.time is None:
+        return 0.0
+    reported = rows.cells(rows.columns.names["label_time"]).to_physical().cast(pl.Float64)
+    delays = (reported.to_numpy() - _places(rows))[records]
+    of_events, of_others = (
+        delays[kind[records] & ~np.isnan(delays)] for kind in (events, non_events)
+    )
+    if not (len(of_events) and len(of_others)):
+        return 0.0
+    slow, usual = (float(np.quantile(some, _LATEST)) for some in (of_events, of_others))
+    return slow if slow > _SLOWER * usual else 0.0
 
 
 def has_label_times(rows: StoreRows) -> bool:

@@ -1,6 +1,7 @@
 """Closing the connections of clients that send a request, or read an answer, too slowly."""
 
 import asyncio
+from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -24,7 +25,7 @@ class TimedProtocol(HttpToolsProtocol):
         super().connection_made(transport)
         self._reading = self.loop.call_later(self.timeout_keep_alive, transport.close)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: Any) -> None:
         """Start the clock of a request that has not come in one piece, as nearly all do."""
         was_complete, self._is_complete = self._is_complete, False
         if was_complete:

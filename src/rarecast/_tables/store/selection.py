@@ -47,6 +47,11 @@ class StoreRows:
         """Marks the records that were let through, and have got no label."""
         return pl.concat(piece.silent for piece in self.slices).to_numpy()
 
+    @property
+    def assumed(self) -> Bools:
+        """Marks the records that are non-events only because no label came within the delay."""
+        return pl.concat(piece.assumed for piece in self.slices).to_numpy()
+
     def flags(self, usual: str) -> Bools:
         """Return "blocked" or "audited"."""
         return self.cells(self.columns.names[usual]).to_numpy()

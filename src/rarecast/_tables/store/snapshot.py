@@ -29,6 +29,7 @@ class StoreSlice(MemorySource):
     store_columns: StoreColumns | None = None  # None for a related table
     numbers: pl.Series  # in the store
     served: pl.Series  # whether each row came in a request
+    assumed: pl.Series  # whether it is a non-event only because no label came within the delay
 
     def cells(self, name: str) -> pl.Series:
         """Return one column."""
@@ -47,6 +48,7 @@ class StoreSlice(MemorySource):
         piece = copy(self)
         piece._columns = [column.filter(kept) for column in self._columns]
         piece.numbers, piece.served = self.numbers.filter(kept), self.served.filter(kept)
+        piece.assumed = self.assumed.filter(kept)
         piece._rows = cast(Any, piece.numbers)
         return piece
 
@@ -81,7 +83,7 @@ def _slices(store: Store, layout: Layout, table: str) -> list[Source]:
     chunks = list(rows.chunks(rows.names.columns))
     columns = {n: _joined([c.columns.pop(n) for c in chunks]) for n in rows.names.columns}
     numbers, served = columns.pop(NUMBER), columns.pop(SERVED)
-    own = None
+    own, assumed = None, served & False
     if table == RECORDS:
         identity = hashlib.sha256(b"identity" + store.secret()).hexdigest()[:16]
         last = numbers[-1] if len(numbers) else 0
@@ -89,6 +91,7 @@ def _slices(store: Store, layout: Layout, table: str) -> list[Source]:
     if own and layout.time and layout.label_delay is not None:
         target, time = (rows.names.find(name) for name in (layout.target, layout.time.name))
         is_due = served & ~columns[own.names["blocked"]] & _is_due(columns[time], layout)
+        assumed = is_due & columns[target].is_null()
         filled = columns[target].fill_null(label_values(layout)[0])
         columns[target] = filled.zip_with(is_due, columns[target])
     spellings = {name: c for name, c in layout.columns.get(table, {}).items() if c}
@@ -100,7 +103,9 @@ def _slices(store: Store, layout: Layout, table: str) -> list[Source]:
         cut = [column.slice(start, CHUNK_ROWS) for column in (numbers, *columns.values())]
         piece = StoreSlice(rows.name, names, cut[1:], cast(Any, cut[0]), rows.details)
         piece.store_columns, piece.numbers = own, cut[0]
-        piece.served = served.slice(start, CHUNK_ROWS)
+        piece.served, piece.assumed = (
+            marks.slice(start, CHUNK_ROWS) for marks in (served, assumed)
+        )
         piece.spellings = spellings
         slices.append(piece)
     return slices
