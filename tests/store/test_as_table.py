@@ -258,13 +258,15 @@ def test_a_record_that_the_history_has_counts_once_without_entities(acted, tmp_p
 
 
 def test_events_that_are_slower_than_non_events_are_waited_for(acted, tmp_path):
-    service = served(acted.model, None, tmp_path)
-    service.predict(LATER.drop("fraud", "reported").to_dicts())
-    delay = pl.when(pl.col("fraud") == "fraud").then(30).otherwise(1)
-    labels = LATER.select(id="key", label="fraud", time=pl.col("day") + delay)
+    service, is_event = served(acted.model, None, tmp_path), pl.col("fraud") == "fraud"
+    rows = LATER.filter(~is_event | (pl.col("key") % 3 == 0))  # too few for their lack to show
+    service.predict(rows.drop("fraud", "reported").to_dicts())
+    delay = pl.when(is_event).then(30).otherwise(1)
+    labels = rows.select(id="key", label="fraud", time=pl.col("day") + delay)
     service.labels(labels.filter(pl.col("time") < TODAY).to_dicts())
+    rate = rows.filter(pl.col("day") < TODAY - 30).select(is_event.mean()).item()
     assert figures(acted.model.evaluate(service.store))["event_rate"] == pytest.approx(
-        RATE, rel=0.1
+        rate, rel=0.05
     )
 
 
