@@ -88,10 +88,10 @@ def add_events(source: str, sent: Sequence[RawRecord], replica: Replica) -> Done
         ids = [id_text(key, records.locate(index)) for index, key in enumerate(keys)]
     rows = [Row(source, id_, own) for id_, own in zip(ids, cells, strict=True)]
     stored = known_rows(rows, records, replica)
+    compared = maker.names(source, [column for column in table.read if column != table.key])
     new: dict[str | None, Row] = {}
     for index, row in enumerate(rows):
         old = stored.get(row.id) or new.setdefault(row.id, row)
-        compared = maker.names(source, [column for column in table.read if column != table.key])
         if not table.time and (changed := differing(old.cells, row.cells, compared)):
             raise IdTakenError(
                 f"{records.locate(index)} has the key of an earlier row, but another "

@@ -194,7 +194,8 @@ class EntityIndex:
             .drop(NUMBER)
             .with_columns(pl.lit(True).alias(COUNTS))
         )
-        recent = self.rows.frame(np.arange(len(self.rows))[-_RECENT_ROWS:], self._keys)
+        end = len(self.rows)
+        recent = self.rows.frame(np.arange(max(end - _RECENT_ROWS, 0), end), self._keys)
         enforce(checks.lost_entity_findings(spec, rows, recent), allow)
         enforce(checks.unit_findings(spec, earlier, rows, is_excerpt=True), allow)
         coverages, wanted = [self._coverage], rows
