@@ -58,6 +58,19 @@ def _delay(keyword: str, given: object) -> Duration | None:
     return None if given is None else Duration.of(keyword, given)
 
 
+def _horizon(keyword: str, given: Any) -> float | None:
+    if given is None:
+        return None
+    if isinstance(given, bool) or not isinstance(given, Real) or not 0 < float(given) < np.inf:
+        raise UsageError(f"horizon is {given!r}. Give a number above 0, in the unit of duration.")
+    return float(given)
+
+
+def _labels(keyword: str, given: Any) -> list[str]:
+    is_one = isinstance(given, str) or not isinstance(given, Iterable)
+    return [] if given is None else list(map(str, [given] if is_one else given))
+
+
 def _directions(keyword: str, given: object) -> dict[str, int]:
     """Return each column's direction. 0, which LightGBM takes for none, is left out."""
     if given is None:
@@ -95,6 +108,11 @@ _BAGS = _auto_or(
     lambda bags: 0 < bags <= MAX_BAGS,
     f" or a whole number from 1 to {MAX_BAGS:,}, which is the most that a model file holds",
 )
+_INSTEAD = {
+    "duration": "Give exposure for events that can recur, or duration for the time to the first.",
+    "label_time": "Give label_delay (--label-delay), or end each row's time at risk earlier.",
+    "blocked": "A blocked row was never at risk, so leave such rows out.",
+}
 _SHARE = _auto_or(
     float,
     lambda share: 0 <= share < 1,
@@ -122,6 +140,10 @@ class TrainOptions:
     blocked: str | None = _keyword(None, column_name)
     logged: str | None = _keyword(None, column_name)
     audited: str | None = _keyword(None, column_name)
+    exposure: str | None = _keyword(None, column_name)
+    duration: str | None = _keyword(None, column_name)
+    horizon: float | None = _keyword(None, _horizon)
+    competing: Sequence[str] = _keyword((), _labels)
     by: str | None = _keyword(None, column_name)
     learner: Any = _keyword("auto")  # a name, or a scikit-learn classifier
     learner_params: Mapping[str, Any] | None = _keyword(None)
@@ -150,6 +172,7 @@ class TrainOptions:
         }
         options = cls(**checked, follows_base_rate=checked.get("calibration") != "none")
         options._check_roles()
+        options._check_time_at_risk()
         if options.negatives_per_positive != "auto" and options.sampling == "none":
             raise UsageError(
                 'sampling="none" keeps every row, so negatives_per_positive cannot apply. '
@@ -180,6 +203,23 @@ class TrainOptions:
                 f"{'logged' if self.logged is not None else 'audited'} says what stands in for the "
                 "blocked rows. Name the column that marks those with blocked (--blocked)."
             )
+
+    def _check_time_at_risk(self) -> None:
+        """Refuse what lacks its partner, and what cannot be combined with a time at risk."""
+        if self.duration is None and (self.horizon is not None or self.competing):
+            raise UsageError(
+                f"{'competing' if self.horizon is None else 'horizon'} needs to know for how long "
+                "each row was followed. Name that column with duration (--duration)."
+            )
+        if self.duration is not None and self.horizon is None:
+            raise UsageError(
+                "duration needs the time within which an event counts, in its own unit. Give that "
+                "as horizon (--horizon)."
+            )
+        given = [k for k in ("exposure", "duration") if getattr(self, k) is not None]
+        others = [k for k in ("label_time", "blocked") if getattr(self, k) is not None]
+        if given and (other := next(iter([*given[1:], *others]), None)):
+            raise UsageError(f"{given[0]} cannot be combined with {other}. {_INSTEAD[other]}")
 
     @property
     def timed_keys(self) -> list[str]:

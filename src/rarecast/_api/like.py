@@ -24,6 +24,8 @@ _DEPENDENTS = {
     "label_delay": ["label_time"],
     "label_time": ["label_delay"],
     "blocked": ["logged", "audited"],
+    "exposure": ["duration", "horizon", "competing"],
+    "duration": ["exposure"],
     "learner": ["learner_params"],
     "sampling": ["negatives_per_positive"],
 }

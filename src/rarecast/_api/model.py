@@ -197,7 +197,8 @@ class Model:
             queue rule ``rank`` follows ``prediction``: the row's place in its period, from 1, or
             null where a riskier row stands for its entity. Under a rule with actions, ``action``
             follows it. A row that cannot be scored is null, and one that lacks its cost or its
-            period has only its probability.
+            period has only its probability. With an exposure, ``rate`` follows ``prediction``: the
+            expected events for each unit of it.
         """
         frame, findings = score_table(
             self._model, data, history, related, keep, top, reasons, adverse, allow, n_jobs

@@ -136,8 +136,9 @@ class Report:
         ----------
         name : str
             ``roc``, ``precision_recall``, ``thresholds``, ``reliability``, ``histogram``,
-            ``gain``, ``bands``, ``net_benefit`` or ``importance``; for regression, ``actual`` or
-            ``residuals``.
+            ``gain``, ``bands``, ``net_benefit`` or ``importance``; with an exposure,
+            ``counts_by_risk`` or ``counts_by_exposure``; with a duration, ``incidence``; for
+            regression, ``actual`` or ``residuals``.
 
         Returns
         -------

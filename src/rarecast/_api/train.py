@@ -12,6 +12,7 @@ from rarecast._assessment.stores import with_store_seen
 from rarecast._cluster import runner_for
 from rarecast._core.errors import DataError, check_choice
 from rarecast._core.finding import Finding, warn_of
+from rarecast._core.label import Label
 from rarecast._core.time.duration import Duration
 from rarecast._dataset.stores import with_store_roles
 from rarecast._evaluation.results import Evidence
@@ -56,6 +57,10 @@ def train(
     blocked: str | None = None,
     logged: str | None = None,
     audited: str | None = None,
+    exposure: str | None = None,
+    duration: str | None = None,
+    horizon: float | None = None,
+    competing: Label | Iterable[Label] = (),
     by: str | None = None,
     learner: str = "auto",
     learner_params: Mapping[str, Any] | None = None,
@@ -82,7 +87,8 @@ def train(
         Of a file, only the sampled rows are held in memory. A service's store supplies its related
         tables, and the roles ``label_time``, ``blocked``, ``logged`` and ``audited``.
     target
-        The column with the two labels. Rows with no label are left out, and counted.
+        The column with the two labels; or with counts, or with how each row ended: see
+        ``exposure`` and ``duration``. Rows with no label are left out, and counted.
     like
         A model whose target, options and rule are used wherever this call gives none. Columns that
         its training lacked are ignored. ``ignore``, ``types``, ``related`` and ``allow`` add to its
@@ -123,6 +129,17 @@ def train(
     audited
         A column that is true where a row that would have been blocked was let through at random.
         Such rows stand for the blocked ones in the figures.
+    exposure
+        A column of each row's time at risk, such as the years insured. The target is then a count,
+        or yes/no. The probability is that of at least one event in the row's exposure, and
+        `Model.predict_table` also gives the ``rate`` of events for each unit of it.
+    duration
+        A column of the time to each row's event, or else to the end of its follow-up. The
+        probability is then that of the event within ``horizon``. Scoring needs no duration.
+    horizon
+        The time within which an event counts, in the unit of ``duration``.
+    competing
+        The labels of other ends, which rule the event out. Every other label is censored.
     by
         A column for each of whose values the report gives the calibration, the flag rate and the
         error rates, and how they differ. It stays a feature unless it is in ``ignore`` too.
@@ -204,6 +221,10 @@ def compare(
     blocked: str | None = None,
     logged: str | None = None,
     audited: str | None = None,
+    exposure: str | None = None,
+    duration: str | None = None,
+    horizon: float | None = None,
+    competing: Label | Iterable[Label] = (),
     by: str | None = None,
     learner: str = "auto",
     learner_params: Mapping[str, Any] | None = None,
@@ -278,6 +299,10 @@ def backtest(
     blocked: str | None = None,
     logged: str | None = None,
     audited: str | None = None,
+    exposure: str | None = None,
+    duration: str | None = None,
+    horizon: float | None = None,
+    competing: Label | Iterable[Label] = (),
     by: str | None = None,
     learner: str = "auto",
     learner_params: Mapping[str, Any] | None = None,

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 from msgspec import structs
 
+from rarecast._assessment.at_risk import with_time_at_risk
 from rarecast._assessment.corroboration import at_baseline_costs, corroborate, latest_findings
 from rarecast._assessment.labelling import with_labelling
 from rarecast._core.finding import Finding, about_model, relevant_to
@@ -103,6 +104,7 @@ def assess(
         evidence = _compared_with_training(evidence, main, artifacts[main])
     else:
         evidence = _as_own_report(evidence, main, artifacts[main], main_scores.log_odds)
+    evidence = with_time_at_risk(evidence, models, {n: s.at_risk for n, s in scores.items()}, main)
     return with_labelling(evidence, main_scores.labelling)
 
 
@@ -159,6 +161,9 @@ def assess_challengers(
         contrast=structs.replace(evidence.contrast, overlaps=overlaps(flags)),
         timeline=tally and tally.timeline(tallies, evidence.confidence_level),
     )
+    models = {name: artifact.model for name, artifact in artifacts.items()}
+    at_risk = {name: rows.at_risk for name, rows in scores.items()}
+    evidence = with_time_at_risk(evidence, models, at_risk, baseline)
     labellings = (rows.labelling for rows in scores.values())
     return with_labelling(evidence, max(labellings, key=lambda labelling: labelling.hidden_share))
 
@@ -166,10 +171,16 @@ def assess_challengers(
 def _calibrated(
     artifacts: Mapping[str, Artifact], scores: Mapping[str, LabelledScores]
 ) -> dict[str, Scored]:
-    return {
+    """Return the probabilities. Censored rows have the first model's weights under every model."""
+    scored = {
         name: artifacts[name].model.calibration.apply_to(rows.log_odds)
         for name, rows in scores.items()
     }
+    first = next(iter(scores.values()))
+    if first.at_risk and first.at_risk.roles.follow_up and first.log_odds.count is None:
+        weight = first.log_odds.weight
+        return {name: structs.replace(rows, weight=weight) for name, rows in scored.items()}
+    return scored
 
 
 def _tallies(scores: Mapping[str, LabelledScores]) -> dict[str, Tally]:

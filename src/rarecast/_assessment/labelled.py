@@ -36,11 +36,13 @@ from rarecast._roles.names import settle_names
 from rarecast._rows.blocks import Blocks
 from rarecast._rows.bound import BoundTable, Rows
 from rarecast._rows.fingerprint import Fingerprint
+from rarecast._rows.followed import CensoringPlan
 from rarecast._rows.labels import count_labels
 from rarecast._rows.maturity import Maturity
 from rarecast._rows.observation import Observation, observe
 from rarecast._rows.targets import TargetReader, Targets, cost_columns
 from rarecast._scan import Collector, scan
+from rarecast._scoring.at_risk import RowsAtRisk
 from rarecast._scoring.checks import broken_cost_findings, judge_inputs, with_cost_issues
 from rarecast._scoring.collectors import (
     LabelledScores,
@@ -128,7 +130,9 @@ def score_labelled(
     of_fit = TargetReader(roles, model.classes, costs, observed.maturity, blocks=observed.blocks)
     reader = of_fit.judging()
     counts = count_labels(table, roles, runner, reader.maturity)
-    bound = BoundTable(table.name, counts.parts, reader, runner, progress, strict=False)
+    time = dates[0] if artifact.time and dates else None
+    plan = CensoringPlan.of(roles, counts.rows, time, by, scorer.columns)
+    bound = BoundTable(table.name, counts.parts, reader, runner, progress, False, censoring=plan)
     read = [*reader.columns, *scorer.columns]
     policy = policy_for(rule, Setting(table, read, artifact.time, model.name_columns, runner))
     read += [*policy.columns, *dates]
@@ -143,8 +147,11 @@ def score_labelled(
     sample = Collector(partial(_sample, checked, keep_rate), _joined, dates)
     tally = policy.collector()
     fingerprint = Fingerprint.collector(bound, read) if with_fingerprint else None
-    timed = timed_rows(dates[0], counts.rows) if artifact.time and dates else None
-    collectors = singles or pooled, issues, events, sample, tally, fingerprint, timed
+    timed, at_risk = (
+        timed_rows(time, counts.rows) if time else None,
+        RowsAtRisk.collector(roles, counts.rows),
+    )
+    collectors = singles or pooled, issues, events, sample, tally, fingerprint, timed, at_risk
     results = scan(bound.scored(scorer), *collectors, stage="Scoring")
 
     scores = results.get(singles) or LabelledScores(results[pooled])
@@ -190,6 +197,7 @@ def score_labelled(
             latest=latest,
             unlabelled_share=counts.unlabelled_share,
             labelling=labelling,
+            at_risk=results.get(at_risk),
         ),
         model.schema.row_hashes(results[events]),
         roles,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from rarecast._core.column import Column, Roles
+from rarecast._core.column import Column, FollowUp, Roles
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Runner
@@ -80,7 +80,21 @@ def inherited_roles(old: Roles, table: Table, inputs: Sequence[Column]) -> Roles
         old.label_delay,
         labels,
         old.delays,
+        exposure=old.exposure and Setting(table, inputs).find(old.exposure),
+        follow_up=_follow_up(old, table, inputs),
     )
+
+
+def _follow_up(old: Roles, table: Table, inputs: Sequence[Column]) -> FollowUp | None:
+    """Find the durations, which labels mean nothing without."""
+    if (follow_up := old.follow_up) is None or not (
+        table.has(old.target.name) or table.has(follow_up.duration.name)
+    ):
+        return follow_up
+    try:
+        return structs.replace(follow_up, duration=Setting(table, inputs).find(follow_up.duration))
+    except DataError as error:
+        raise DataError(f"{error} The labels need the durations that go with them.") from None
 
 
 def maturity_of(

@@ -15,7 +15,7 @@ from rarecast._core.time.delays import DelayCurve
 from rarecast._core.time.duration import DAY
 from rarecast._findings.labels import STORE_ROWS_LEFT_OUT
 from rarecast._model.artifact import Artifact
-from rarecast._roles.stores import has_label_times, store_labels
+from rarecast._roles.stores import has_label_times, refuse_times_at_risk, store_labels
 from rarecast._rows.observation import observe
 from rarecast._tables.store.selection import StoreRows
 from rarecast._tables.table import Table
@@ -61,6 +61,8 @@ def records_to_judge(
     target = target or next((roles.target.name for roles in trained), layout.target)
     roles = None
     if whole.has(target) and whole.find(target) == whole.find(layout.target):
+        for of_model in trained:
+            refuse_times_at_risk(whole.name, of_model.exposure, of_model.follow_up)
         delay = next((r.label_delay for r in trained if r.label_delay is not None), None)
         delays = next((r.delays for r in trained if r.delays), None)
         time = layout.time and structs.replace(layout.time, name=whole.find(layout.time.name))

@@ -91,6 +91,18 @@ class LabelColumns(Struct, frozen=True):
         return LabelColumns(time, self.lag, blocked, blocked and logged, blocked and audited)
 
 
+class FollowUp(Struct, frozen=True):
+    """For how long each row was watched, and the time within which its event counts."""
+
+    duration: Column
+    horizon: float
+    competing: tuple[str, ...] = ()  # the labels of the ends that rule the event out
+    # When events happen: for bands of the training rows, from the safest, their mean risk by each
+    # of some times up to the horizon.
+    times: tuple[float, ...] = ()
+    risks: tuple[tuple[float, ...], ...] = ()
+
+
 class Roles(Struct, frozen=True):
     """The columns that are not features, but say what happened and how to count it."""
 
@@ -104,3 +116,10 @@ class Roles(Struct, frozen=True):
     delays: DelayCurve | None = None  # of the labels' times, as training estimated them
     # An unlabelled row with a value in any of these is only history, and lacks no label.
     of_earlier_rows: tuple[Column, ...] = ()
+    exposure: Column | None = None
+    follow_up: FollowUp | None = None
+
+    @property
+    def time_at_risk(self) -> Column | None:
+        """The column of the rows' exposures, or of their durations."""
+        return self.follow_up.duration if self.follow_up else self.exposure

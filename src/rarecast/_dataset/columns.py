@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from rarecast._core.arrays import Floats
-from rarecast._core.column import STRING_KINDS, Column, LabelColumns, Roles
+from rarecast._core.column import STRING_KINDS, Column, FollowUp, LabelColumns, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Runner
@@ -55,6 +55,7 @@ def read_columns(
     for name in entities & {target, weight, time}:
         raise UsageError(f'"{name}" is an entity or a key, and has another role. Name what recurs.')
     of_labels = _label_names(table, options, {*named, *entities})
+    exposure, duration = of_labels.get("exposure"), of_labels.get("duration")
     excluded = {
         target,
         weight,
@@ -62,8 +63,8 @@ def read_columns(
         *of_labels.values(),
         *options.ignored_in(table),
         *_of_store(table),
-    } - entities
-    wanted = {*excluded, *entities, time, *table.stated_kinds(options.types)}
+    } - {*entities, exposure}
+    wanted = {*excluded, *entities, time, exposure, *table.stated_kinds(options.types)}
     index = [name for name in table.index if name not in wanted]
     names = [name for name in table.columns if name not in excluded and name not in index]
     if not names:
@@ -73,8 +74,9 @@ def read_columns(
     types = {
         table.find(n): kind for n, kind in options.types.items() if not table.only_related_has(n)
     }
-    types |= dict.fromkeys(entities, "category") | ({weight: "number"} if weight else {})
-    read = dict.fromkeys([*names, *filter(None, (weight, time))])
+    types |= dict.fromkeys(entities, "category")
+    types |= dict.fromkeys(filter(None, (weight, exposure, duration)), "number")
+    read = dict.fromkeys([*names, *filter(None, (weight, time, duration))])
     inferred, findings = table.infer(list(read), types, runner)
     monotone = filter(table.has, options.monotone)  # `find_directions` refuses unknown names
     kept = {*table.stated_kinds(types), *map(table.find, monotone)}
@@ -103,6 +105,10 @@ def read_columns(
         by_name[time] if time else None,
         label_delay=delay.on("label_delay", by_name[time]).value if delay and time else None,
         labels=_label_columns(table, of_labels, by_name.get(str(time)), runner),
+        exposure=by_name[exposure] if exposure else None,
+        follow_up=FollowUp(by_name[duration], options.horizon, tuple(options.competing))
+        if duration and options.horizon
+        else None,
     )
     if index:
         findings.append(INDEX_LEFT_OUT(names=listed(index)))
@@ -118,7 +124,7 @@ def _of_store(table: Table) -> list[str]:
 def _label_names(table: Table, options: TrainOptions, taken: set[str | None]) -> dict[str, str]:
     """Return the table's name for each column about the labels, by its keyword."""
     names: dict[str, str] = {}
-    for keyword in ("label_time", "blocked", "logged", "audited"):
+    for keyword in ("label_time", "blocked", "logged", "audited", "exposure", "duration"):
         if (given := getattr(options, keyword)) is not None:
             if (name := table.find(given)) in {*taken, *names.values()}:
                 raise UsageError(f'{keyword} names "{name}", which has another role. Give its own.')

@@ -13,7 +13,11 @@ def find_directions(
     table: Table, given: Mapping[str, int], features: Sequence[Column], roles: Roles
 ) -> dict[str, int]:
     """Return the directions by the table's own names, and refuse a column that cannot have one."""
-    kinds = {column.name: column.kind for column in features if column != roles.time}
+    kinds = {
+        column.name: column.kind
+        for column in features
+        if column not in (roles.time, roles.exposure)
+    }
     directions: dict[str, int] = {}
     for asked, sign in given.items():
         try:

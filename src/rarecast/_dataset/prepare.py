@@ -1,6 +1,6 @@
 """What is decided between the survey of a table and a fit: the split and the inputs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -42,6 +42,7 @@ from rarecast._findings.refusals import enforce
 from rarecast._findings.traits import NEEDS_SEVERAL_TIMES
 from rarecast._history.related.joins import Join, joins_of, personal_columns
 from rarecast._history.spec import HistorySpec
+from rarecast._model.exposure import Exposure
 from rarecast._options import TrainOptions
 from rarecast._rows.bound import BoundTable
 
@@ -74,6 +75,19 @@ class PreparedData:
     # By a category's name: how the table writes each level that a report may name.
     spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     texts: dict[int, NestedTextModels] = field(default_factory=dict)  # by the index of the input
+    exposure: Exposure | None = None  # how events grow with it
+    # With times at risk: turns a sample into the weighted rows that a learner is given.
+    as_learnt: Callable[[Sample], Sample] | None = None
+
+    def learnt(self, sample: Sample) -> Sample:
+        """Return a sample's rows as a learner is given them."""
+        return self.as_learnt(sample) if self.as_learnt else sample
+
+    @property
+    def exposure_input(self) -> int | None:
+        """The index of the exposure among the inputs. No learner sees it."""
+        exposure = self.table.reader.roles.exposure
+        return self.schema.columns.index(exposure) if exposure else None
 
     @property
     def encoder(self) -> TrainingEncoder:
@@ -137,6 +151,7 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
         fold_ids = split.fold_ids(profile.targets)
     features = [with_other_forms(column, profile.frame[column.name]) for column in features]
     contents = training_contents(labelled, profile, features, split)
+    features = [column for column in features if column != roles.exposure]
     schema, column_findings = choose_inputs(profile, fold_ids >= 0, contents, features, stated)
     if keys and not schema.inputs and roles.time:  # every feature is to come from history
         schema = Schema((Input(roles.time, (), had_missing=False),))
@@ -146,6 +161,9 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
     if not schema.inputs:
         reasons = " ".join(finding.message for finding in column_findings)
         raise DataError(f"{table.name}: no column is left to learn from. {reasons}")
+    if roles.exposure:
+        schema = Schema((*schema.inputs, Input(roles.exposure)))
+        matrix = np.vstack([matrix.T, profile.frame[roles.exposure.name].to_numpy()]).T
     all_rows = Sample(
         profile.targets,
         fold_ids,
@@ -178,7 +196,7 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
         personal_columns(table),
     )
     findings += level_findings
-    schema = with_ranges(schema, training, roles.time)
+    schema = with_ranges(schema, training, roles)
     texts = [profile.frame[column.name] for column in schema.columns if column.kind == "text"]
     event_cells = training.matrix[training.targets.event]
     is_training_event = profile.targets.event & (fold_ids >= 0)
@@ -227,7 +245,9 @@ def _planned_split(
     delay, test_size = Duration(roles.label_delay or 0.0), options.test_size
     if roles.delays:  # plan for the typical delay, so that every fold has events to learn from
         delay = Duration(float(roles.delays.age_at(0.5)))
-    test_size = automatic_test_size(rows, delay) if isinstance(test_size, str) else test_size
+    if isinstance(test_size, str):
+        horizon = roles.follow_up.horizon if roles.follow_up else None
+        test_size = automatic_test_size(rows, delay, horizon)
     history_from = span.first + delay.length if options.entities else -np.inf
     split = plan_split(
         rows, profile.keep_rate, options.folds, test_size, options.random_state, delay, history_from

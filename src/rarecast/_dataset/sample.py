@@ -11,6 +11,8 @@ from rarecast._core.hashing import draw
 from rarecast._rows.targets import Targets
 from rarecast._rows.unreported import YoungRisks
 
+_LEAST_WEIGHT = 1e-9
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -28,6 +30,7 @@ class Sample:
     # By row, fold and text column: the score that the fold's model is to see. See encoder.py.
     text_scores: Floats | None = None
     text_inputs: tuple[int, ...] = ()
+    twins: int = 0  # how many of the last rows repeat an event: see `at_risk`
 
     @property
     def keep_rate(self) -> Floats:
@@ -58,6 +61,25 @@ class Sample:
         is_drawn = draw(self.seed, "survey", targets.position) < self.uniform_rate
         return replace(self, targets=targets, uniform=self.uniform & (is_drawn | ~is_lost))
 
+    def at_risk(self, count: Floats, time_at_risk: Floats) -> "Sample":
+        """Return rows whose odds of an event are these rows' events for each unit of time at risk.
+
+        An event weighs its count, and a non-event its time at risk. An event was at risk too, so it
+        gets a twin that is a non-event, and that is sampled as any other is.
+        """
+        event, weight = self.targets.event, self.targets.weight
+        both = np.append(np.arange(len(event)), np.flatnonzero(event))
+        is_event, rows = np.pad(event, (0, event.sum())), self.take(both)
+        factor = np.where(is_event, count[both], time_at_risk[both]).clip(_LEAST_WEIGHT)
+        targets = replace(
+            rows.targets,
+            event=is_event,
+            weight=factor if weight is None else factor * weight[both],
+            exposure=None,
+            duration=None,
+        )
+        return replace(rows.relabelled(targets), twins=int(event.sum()))
+
     def with_risks(self, log_odds: Floats, risks: YoungRisks) -> "Sample":
         """Return the sample with each row's risk, which the weight of a young non-event needs."""
         return replace(self, targets=replace(self.targets, risk=risks.at(log_odds)))
@@ -81,9 +103,20 @@ class Sample:
     def _array_names(self) -> list[str]:
         return [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
 
+    @property
+    def rough_weights(self) -> Floats | None:
+        """The weights. Until `at_risk` is applied, they allow roughly for any times at risk."""
+        targets, weight = self.targets, self.targets.weights
+        times = targets.duration if targets.exposure is None else targets.exposure
+        if times is None:
+            return weight
+        count = 1 if targets.count is None else targets.count
+        factor = np.where(targets.event, count, times / times.mean()).clip(_LEAST_WEIGHT)
+        return np.asarray(factor * (1 if weight is None else weight))
+
     def weights(self) -> Floats:
         """Return the sample weights, scaled to a mean of 1 over the events, as penalties assume."""
-        weight = self.targets.weights
+        weight = self.rough_weights
         if weight is None:
             return np.ones(len(self.fold_ids))
         # Single precision hides the rounding that rescaling the weights would leave.
@@ -105,5 +138,5 @@ class Sample:
         """
         event = self.targets.event
         chance = np.where(event, events / event.sum(), non_events / (~event).sum()).clip(max=1)
-        rows = draw(self.seed, "thinning", self.targets.position) < chance
-        return rows, (chance / self.rows_represented())[rows]
+        rows = (draw(self.seed, "thinning", self.targets.position) < chance) & self.uniform
+        return rows, chance[rows] / self.rows_represented()[rows]

@@ -20,6 +20,7 @@ from rarecast._scan import Collector, collect
 TEST, UNUSED = -1, -2
 NO_DELAY = Duration(0.0)
 _TEST_SIZE, _MIN_TEST_EVENTS = 0.2, 100
+_MIN_FOLLOWED = 0.2  # the share of the test rows that must reach any horizon
 _MIN_TIMES = 3  # one to learn from, one to validate on, and one to test on
 _MAX_UNITS_TO_ASSIGN = 2000
 _MIN_LATER_SHARE = 1 / 6  # of the events must be later, to cut where most share the first time
@@ -124,7 +125,7 @@ class Split:
         return fold_ids
 
 
-def automatic_test_size(rows: Targets, delay: Duration) -> float:
+def automatic_test_size(rows: Targets, delay: Duration, horizon: float | None = None) -> float:
     """Return the share of the rows to test on, given a sample that holds every event.
 
     Out-of-fold figures rest on five times the events of a test set, and need no second fit. A test
@@ -135,6 +136,10 @@ def automatic_test_size(rows: Targets, delay: Duration) -> float:
         return 0.0
     if len(np.unique(rows.time[rows.event])) < _MIN_TIMES:
         return 0.0
+    if rows.duration is not None:  # the latest rows may not have been followed to the horizon
+        latest = rows.time >= np.quantile(rows.time[~rows.event], 1 - _TEST_SIZE)
+        if (rows.duration[latest & ~rows.event] == horizon).mean() < _MIN_FOLLOWED:
+            return 0.0
     return _TEST_SIZE if _TEST_SIZE * rows.event.sum() >= _MIN_TEST_EVENTS else 0.0
 
 

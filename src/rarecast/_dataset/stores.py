@@ -7,7 +7,7 @@ from rarecast._core.errors import UsageError
 from rarecast._core.text import text_key
 from rarecast._core.time.duration import Duration
 from rarecast._options import TrainOptions
-from rarecast._roles.stores import store_labels
+from rarecast._roles.stores import refuse_times_at_risk, store_labels
 from rarecast._store.format import RECORDS
 from rarecast._tables.names import quoted
 from rarecast._tables.store.selection import StoreRows
@@ -19,6 +19,7 @@ def with_store_roles(table: Table, options: TrainOptions) -> tuple[Table, TrainO
     rows = StoreRows.of(table)
     if rows is None or table.find(options.target) != table.find(rows.columns.layout.target):
         return table, options
+    refuse_times_at_risk(table.name, options.exposure, options.duration)
     layout, asked = rows.columns.layout, options.label_delay
     own_time = layout.time and table.find(layout.time.name)
     time = table.find(options.time) if options.time else own_time

@@ -15,6 +15,7 @@ from rarecast._core.time.span import TimeRange, TimeSketch
 from rarecast._core.time.zones import clock_of
 from rarecast._dataset.checks.blank_groups import blank_group_findings
 from rarecast._dataset.checks.dwindling import dwindling_findings
+from rarecast._dataset.checks.follow_up import horizon_findings, time_to_event_findings
 from rarecast._dataset.checks.labels import count_findings, label_findings
 from rarecast._dataset.checks.ranges import cost_code_findings
 from rarecast._dataset.checks.repeats import (
@@ -30,11 +31,13 @@ from rarecast._dataset.profile import DataProfile, profile_data
 from rarecast._evaluation.segments.rows import segment_counter
 from rarecast._findings.refusals import enforce
 from rarecast._options import TrainOptions
+from rarecast._roles.at_risk import classes_of_counts, classes_of_ends
 from rarecast._roles.classes import choose_classes, with_unreported
 from rarecast._roles.names import distinct_names, settled_names
 from rarecast._roles.times import time_sketch
 from rarecast._rows.bound import BoundTable
 from rarecast._rows.fingerprint import Fingerprint
+from rarecast._rows.followed import CensoringPlan
 from rarecast._rows.labels import LabelCounts, count_labels, label_counter, label_counts
 from rarecast._rows.maturity import Maturity
 from rarecast._rows.observation import observe
@@ -105,7 +108,8 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
         table, [*features, *reader.columns], types=options.types
     )
 
-    bound = BoundTable(table.name, counts.parts, reader, runner, progress)
+    plan = CensoringPlan.of(roles, counts.rows, roles.time, by, features)
+    bound = BoundTable(table.name, counts.parts, reader, runner, progress, censoring=plan)
     non_events = sum(n for label, n in counts.labels.items() if not reader.classes.is_event(label))
     non_events = max(non_events + counts.unreported, 1)
     ids = ignored_ids(table, options.ignored_in(table), [*features, *reader.columns])
@@ -113,6 +117,7 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
     sample, frame = profile.targets, profile.frame
     check_cost_columns(options.rule, sample.scored(np.zeros(len(sample))))
     findings += enforce(cost_code_findings(options.rule, sample), table.allow)
+    findings += enforce(horizon_findings(table.name, sample, profile.keep_rate, roles), table.allow)
     dates = [roles.time] if roles.time else [c for c in features if c.kind == "date"]
     findings += enforce(
         count_findings(frame, sample, roles.weight)
@@ -128,6 +133,7 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
     entities = [column for column in features if column.name in map(table.find, options.entities)]
     keys = [column for column in features if column.name in map(table.find, options.keys)]
     stated = {*table.stated_kinds(options.types), roles.time.name if roles.time else ""}
+    findings += enforce(time_to_event_findings(profile, features, roles), table.allow)
     repeats = find_repeats(profile.with_true_labels(), features, roles, stated, entities)
     bound, profile = with_row_key(bound, profile, repeats.key)
     return Survey(
@@ -186,7 +192,11 @@ def _reader(
     enforce(counts.findings, table.allow)
     place = f'{table.name}, column "{roles.target.name}"'
     labels, event = with_unreported(counts.labels, counts.unreported, options.pos_label, place)
-    classes, class_findings = choose_classes(labels, event, place)
+    if follow_up := roles.follow_up:
+        classes, class_findings = classes_of_ends(labels, event, follow_up.competing, place)
+    else:
+        choose = classes_of_counts if roles.exposure else choose_classes
+        classes, class_findings = choose(labels, event, place)
     observed = observe(table, roles, classes, maturity, runner, options.random_state, roles.time)
     if observed.delays:
         roles = structs.replace(roles, delays=observed.delays)

@@ -26,6 +26,11 @@ importance
     feature, importance (the mean absolute effect on the log-odds). Largest first.
 delays
     age (in days, or in the unit of a numeric time), reported (the share of the events by then).
+counts_by_risk, counts_by_exposure
+    band, lowest, highest (rate or exposure), rows, exposure, expected, observed,
+    expected_over_observed, lower, upper.
+incidence
+    band (1 is the riskiest), threshold, time, predicted, observed (cumulative incidence).
 actual
     predicted, actual. For up to 5,000 rows.
 residuals
@@ -33,6 +38,7 @@ residuals
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -43,6 +49,7 @@ from rarecast._core.errors import UsageError, check_choice
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.odds import sigmoid
 from rarecast._core.time.duration import DAY
+from rarecast._evaluation.at_risk.frames import CURVE_FIELDS, at_risk_frame
 from rarecast._evaluation.bands import risk_bands
 from rarecast._evaluation.reliability import reliability
 from rarecast._evaluation.results import Evidence, RiskBand
@@ -100,6 +107,14 @@ def _why_unavailable(evidence: Evidence, model: str, name: str) -> str | None:
     if name == "importance":
         is_known = evidence.explanation.importance and model == _models(evidence)[0]
         return None if is_known else "only the report of a trained model has one"
+    if field := CURVE_FIELDS.get(name):
+        is_main = model == ("default" if evidence.contrast.fit_seconds else _models(evidence)[0])
+        has_curve = is_main and evidence.at_risk and getattr(evidence.at_risk, field)
+        return (
+            None
+            if has_curve
+            else f"it needs {'a duration' if name == 'incidence' else 'an exposure'}"
+        )
     if evidence.labelling.hidden_share and name in _OF_DECISIONS:
         return "some outcomes are hidden"
     if name == "delays":
@@ -216,6 +231,11 @@ def _delays(evidence: Evidence, model: str) -> pl.DataFrame:
     return pl.DataFrame({"age": np.array(delays.ages) / unit, "reported": delays.shares})
 
 
+def _at_risk(name: str, evidence: Evidence, model: str) -> pl.DataFrame:
+    assert evidence.at_risk is not None
+    return at_risk_frame(evidence.at_risk, name)
+
+
 def _actual(evidence: Evidence, model: str) -> pl.DataFrame:
     pairs = evidence.curves.pairs[model]
     return pl.DataFrame({"predicted": pairs.predicted, "actual": pairs.actual})
@@ -237,6 +257,7 @@ _BUILDERS: dict[str, Callable[[Evidence, str], pl.DataFrame]] = {
     "net_benefit": _net_benefit,
     "importance": _importance,
     "delays": _delays,
+    **{name: partial(_at_risk, name) for name in CURVE_FIELDS},
     "actual": _actual,
     "residuals": _residuals,
 }

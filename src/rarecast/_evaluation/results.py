@@ -10,6 +10,7 @@ from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
 from rarecast._core.text import percentage
 from rarecast._core.time.delays import DelayCurve
+from rarecast._evaluation.at_risk.results import TimeAtRisk
 from rarecast._evaluation.money.totals import ActionOutcome, Cost
 from rarecast._metrics.scores import Scored
 from rarecast._thresholds.refit_map import RefitMap
@@ -381,6 +382,7 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     breakdown: Breakdown = Breakdown()
     corroboration: Corroboration = Corroboration()
     labelling: Labelling = Labelling()
+    at_risk: TimeAtRisk | None = None
     curves: CurveData = CurveData()
     explanation: Explanation = Explanation()
     timeline: Timeline | None = None

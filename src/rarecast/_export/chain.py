@@ -1,6 +1,7 @@
 """A model as a graph: its features, bag models, their average, the calibration and the decision."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 from operator import and_
 
@@ -11,7 +12,7 @@ from rarecast._calibration.calibration_map import HIGHEST, LOWEST, CalibrationMa
 from rarecast._core.column import Column
 from rarecast._core.errors import UsageError
 from rarecast._core.text import text_key
-from rarecast._export.arithmetic import clip, softplus
+from rarecast._export.arithmetic import LARGEST, clip, softplus
 from rarecast._export.features import FeatureNodes
 from rarecast._export.graph import (
     Checked,
@@ -30,6 +31,7 @@ from rarecast._features.inputs import Schema
 from rarecast._model.additive import AdditiveTerms, Curve
 from rarecast._model.component import Component
 from rarecast._model.ensemble import SATURATED, BagModel
+from rarecast._model.exposure import LOG_COUNTS, SHORTEST, Exposure
 from rarecast._model.model import FrozenModel
 from rarecast._model.trees.arrays import CATEGORY, NUMBER, Forest
 from rarecast._model.trees.component import Trees
@@ -40,6 +42,7 @@ from rarecast._thresholds.formulas import MAX_MAGNITUDE
 # A threshold is often the very score of some rows, and an engine that adds in another order may
 # put them a few bits below it. So log-odds within this much of the threshold count as on it.
 _TIE = 1e-12
+_SMALL_COUNT = 3e-3
 
 
 def model_graph(model: FrozenModel, checks_ranges: bool = True) -> Graph:
@@ -47,7 +50,12 @@ def model_graph(model: FrozenModel, checks_ranges: bool = True) -> Graph:
     features = FeatureNodes(model.schema.inputs, model.derived, checks_ranges)
     bags = [_bag_log_odds(bag, features) for bag in model.ensemble.models]
     log_odds = _logit_of_mean(bags) if bags[1:] else bags[0]
-    is_scored = _is_scored(model.schema, features)
+    is_scored, rate = _is_scored(model.schema, features), None
+    if exposure := model.exposure:
+        given = features[exposure.index]
+        log_odds, rate = _with_exposure(log_odds, given, exposure)
+        has_exposure = (given >= 0) & (given <= LARGEST)
+        is_scored = is_scored & has_exposure if is_scored else has_exposure
     # Give no score to a row with an out-of-range cell. The library also checks whether that cell
     # changes the score, but that would take a second scoring.
     used = set(in_order(log_odds))
@@ -56,18 +64,20 @@ def model_graph(model: FrozenModel, checks_ranges: bool = True) -> Graph:
         is_scored = is_scored & has_readings if is_scored else has_readings
 
     def calibrated(z: Node) -> Node:
-        z = _calibrated(z, model.calibration)
+        z = clip(_calibrated(z, model.calibration), LOWEST, HIGHEST)
         return where(is_scored, z) if is_scored else z
 
     probability = 1 / (call("exp", -calibrated(log_odds)) + 1)
+    rate = where(is_scored, rate) if rate and is_scored else rate
     # A model with entities lists their columns even if it kept no feature of their history.
     own = {read.column.name for read in features.reads}
     reads = [*features.reads, *(Read(column) for column in model.columns if column.name not in own)]
     if model.decision.threshold is None:
         assert model.decision.parsed.costs is not None
-        return _with_costs(reads, features, probability, model.decision.parsed.costs)
+        graph = _with_costs(reads, features, probability, model.decision.parsed.costs)
+        return replace(graph, rate=rate)
     flagged = calibrated(log_odds + _TIE) >= _cut(model.decision.threshold)
-    return Graph(tuple(reads), probability, flagged)
+    return Graph(tuple(reads), probability, flagged, rate=rate)
 
 
 def _is_scored(schema: Schema, features: FeatureNodes) -> Node | None:
@@ -128,7 +138,25 @@ def _calibrated(z: Node, calibration: CalibrationMap) -> Node:
     log_odds = z * calibration.slope + calibration.intercept
     if calibration.bend:
         log_odds += softplus(z) * calibration.bend
-    return clip(log_odds, LOWEST, HIGHEST)
+    return log_odds
+
+
+def _with_exposure(log_rate: Node, given: Node, exposure: Exposure) -> tuple[Node, Node]:
+    """Return the log-odds and the rate, as `Exposure` does."""
+    shortest = SHORTEST * exposure.usual
+    logs = call("log", where((given > shortest) & (given <= LARGEST), given, shortest))
+    departure: Node = Constant(float(exposure.values[0]))
+    if len(exposure.knots) > 1:
+        departure = Interpolation(logs, exposure.knots, exposure.values, np.nan)
+    log_count = clip(log_rate + logs + departure, *LOG_COUNTS)
+    count = call("exp", log_count)
+    # Engines lack expm1, so a small count takes a series. Neither branch may fail.
+    small, large = clip(count, 1e-100, _SMALL_COUNT), clip(count, _SMALL_COUNT, SATURATED)
+    of_small = log_count + small / 2 + small * small / 24
+    of_large = count + call("log", 1 - call("exp", -large))
+    log_rate = _calibrated(log_rate, exposure.calibration) + departure
+    rate = call("exp", clip(log_rate, -SATURATED, SATURATED))
+    return where(count < _SMALL_COUNT, of_small, of_large), rate
 
 
 def _cut(threshold: float) -> float:

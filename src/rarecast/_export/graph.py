@@ -191,12 +191,14 @@ class Graph:
     flagged: Node
     action: Node | None = None  # an index into `action_names`; missing where a row has no action
     action_names: tuple[str, ...] = ()
+    rate: Node | None = None  # for a model with an exposure
 
     @property
     def outputs(self) -> dict[str, Node]:
         """The results, by name."""
         outputs = {"probability": self.probability, "flagged": self.flagged}
-        return outputs if self.action is None else outputs | {"action": self.action}
+        optional = {"rate": self.rate, "action": self.action}
+        return outputs | {name: node for name, node in optional.items() if node}
 
     def nodes(self) -> list[Node]:
         """Return the nodes that the outputs need, each after its operands."""

@@ -51,6 +51,7 @@ _OPERATORS: dict[Operator, str] = {
 _OUTPUTS = {
     "probability": TensorProto.DOUBLE,
     "flagged": TensorProto.BOOL,
+    "rate": TensorProto.DOUBLE,
     "action": TensorProto.STRING,
 }
 _INPUTS = {

@@ -41,6 +41,7 @@ _NARROW, _AWAY_FROM_ZERO = 4, 10  # the most by which the largest value exceeds 
 _COMPACT = 3  # the whole range, over that between the first and last percentile
 _MIN_UNUSUAL, _MIN_DISTANT = 0.5, 0.1  # shares of the rows to score
 _PLAUSIBLE_DAYS = (-25_202.0, 47_482.0)  # from 1901 to 2100, counted from 1970
+_LONG_EXPOSURE, _FAR_EXPOSURE = 5, 25  # as multiples of training's
 _COUNTED_ROWS = 256
 _INFINITE = 1e300  # some programs write the largest double in place of infinity
 _MIN_ZEROED_ROWS = 200  # fewer rows may be made up, to try one column with the others at zero
@@ -123,6 +124,14 @@ def range_of_dates(days: Floats) -> Range:
     first, last = _PLAUSIBLE_DAYS
     possible = None if (days < first).any() else first, None if (days > last).any() else last
     return Range(possible=possible, has_zeros=True)
+
+
+def range_of_exposures(exposures: Floats) -> Range:
+    """Allow exposures some times as long or as short as training's, but not another unit."""
+    shortest, usual, longest = np.quantile(exposures[exposures > 0], [_TAIL, 0.5, 1])
+    usual_limits = _bounds([min(shortest, usual / _FAR_EXPOSURE), _LONG_EXPOSURE * longest])
+    far = _bounds([-np.inf, _FAR_EXPOSURE * longest])
+    return Range(usual_limits, near=far, readings=far, has_zeros=True)
 
 
 def _steady_range(spread: _Spread, bulks: Floats, least_share: float) -> Range:

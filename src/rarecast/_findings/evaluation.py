@@ -213,3 +213,9 @@ SEEN_GROUPS = refusal(
     "too. The model remembers them: its ROC AUC is {now:.3f} on these rows, against {before:.3f} "
     "on new groups. Give only rows of new groups.",
 )
+COUNTS_OFF = warning(
+    "counts-off",
+    "The rates expect {ratio:.2f} times the events that happened, which is beyond chance. Check "
+    "that the counts are complete and the exposure is in its unit; if so, retune the model on "
+    "recent rows.",
+)

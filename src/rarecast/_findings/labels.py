@@ -302,3 +302,21 @@ BLOCKED_UNKNOWN = warning(
     ". It may rate such cases as safe. Give the probabilities that were logged for them "
     "(--logged), or keep the rule that blocks them.",
 )
+HORIZON_UNREACHED = refusal(
+    "horizon-unreached",
+    "{place}: only {rows:,} rows are followed to the horizon, {horizon:,g}, so the risk within it "
+    "cannot be known. Give a shorter horizon (--horizon) in the column's unit, such as "
+    "{shorter:,.3g}, which a tenth of the rows reach.",
+)
+TIME_TO_EVENT = refusal(
+    "time-to-event",
+    'The column "{column}" looks like the time to the event, or to the end of follow-up. It is not '
+    "known in advance, and a row that was followed briefly is no sure non-event. Name it as "
+    "duration (--duration), with the time within which an event counts as horizon (--horizon).",
+)
+EXPOSURE_ENDS_AT_EVENT = refusal(
+    "time-to-event",
+    'The longer the exposure in "{column}", the fewer the events, as if it ended at the event. It '
+    "is then not known in advance. Name it as duration (--duration) in place of exposure, with "
+    "the time within which an event counts as horizon (--horizon).",
+)

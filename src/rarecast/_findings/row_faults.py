@@ -74,6 +74,12 @@ SPLIT_COLUMN = RowFault(
     "filled",
     "If the two are one column, give it one name. If not, leave the other out.",
 )
+NO_EXPOSURE = RowFault(
+    "no-exposure",
+    "the exposure is missing, negative or infinite",
+    "Give each row the exposure to predict for, such as 1 for one unit.",
+    can_be_allowed=False,
+)
 # The probability is known, and the rule lacks a value. Nothing can overrule that.
 NO_DECISION = RowFault(
     "no-decision",
@@ -85,5 +91,13 @@ NO_DECISION = RowFault(
 
 ROW_FAULTS = {
     fault.code: fault
-    for fault in (UNREADABLE_CELL, EMPTY_ROW, NO_TIME, FAR_NUMBER, SPLIT_COLUMN, NO_DECISION)
+    for fault in (
+        UNREADABLE_CELL,
+        EMPTY_ROW,
+        NO_TIME,
+        FAR_NUMBER,
+        SPLIT_COLUMN,
+        NO_EXPOSURE,
+        NO_DECISION,
+    )
 }

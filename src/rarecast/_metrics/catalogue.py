@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Literal
 
-Family = Literal["threshold", "ranking", "probability", "money", "regression"]
+Family = Literal["threshold", "ranking", "probability", "money", "counts", "regression"]
 Direction = Literal["higher", "lower", "zero", "one"]
 
 
@@ -87,6 +87,10 @@ _ALL = (
            "The cost of doing nothing, less that cost.", "higher", _REAL, False),
     Metric("money_saved_over_best", "money", "Saved over the best single action",
            "The saving against giving every row the same action.", "higher", _REAL, False),
+    Metric("poisson_deviance", "counts", "Poisson deviance",
+           "The mean loss of the expected counts.", "lower", _POSITIVE, False),
+    Metric("expected_over_observed", "counts", "Expected over observed",
+           "Over 1 the rates are too high; under 1, too low.", "one", _POSITIVE, False),
     Metric("mse", "regression", "MSE",
            "The mean squared error.", "lower", _POSITIVE, False),
     Metric("rmse", "regression", "RMSE",
@@ -108,9 +112,10 @@ _ALL = (
 
 METRICS = {metric.name: metric for metric in _ALL}
 COUNTS = ("tp", "fp", "tn", "fn")
-CLASSIFICATION = tuple(m.name for m in _ALL if m.family not in ("money", "regression"))
+CLASSIFICATION = tuple(m.name for m in _ALL if m.family in ("threshold", "ranking", "probability"))
 MONEY = tuple(metric.name for metric in _ALL if metric.family == "money")
 REGRESSION = tuple(metric.name for metric in _ALL if metric.family == "regression")
+OF_EXPECTED_COUNTS = (*(m.name for m in _ALL if m.family == "counts"), *REGRESSION)
 
 
 def share_metric(action: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from rarecast._core.arrays import Floats
 from rarecast._core.finding import Finding
 from rarecast._findings.evaluation import MAPE_SKIPS_ZEROS
-from rarecast._metrics.statistic import Quantiles, Statistic, Undefined, mean
+from rarecast._metrics.statistic import NO_EVENTS, Quantiles, Statistic, Undefined, mean
 
 _ALL_ZERO = "every actual value is zero"
 
@@ -16,7 +16,7 @@ class RegressionMetrics:
     """The regression metrics of rows of positive weight. Each is the method of the same name."""
 
     def __init__(self, actual: Floats, predicted: Floats, weight: Floats) -> None:
-        self._actual, self._weight = actual, weight
+        self._actual, self._predicted, self._weight = actual, predicted, weight
         self._error = predicted - actual
         self.absolute_errors = np.abs(self._error)
 
@@ -93,6 +93,18 @@ class RegressionMetrics:
             raise Undefined("the actual values do not vary")
         unexplained = self.mse().divided_by(variance)
         return unexplained.transform(1 - unexplained.value, -1)
+
+    def poisson_deviance(self) -> Statistic:
+        """Return mean(2 (actual log(actual / predicted) + error)), for counts."""
+        from scipy.special import kl_div
+
+        return mean(2 * kl_div(self._actual, self._predicted), self._weight)
+
+    def expected_over_observed(self) -> Statistic:
+        """Return sum(predicted) / sum(actual), for counts."""
+        if not (observed := mean(self._actual, self._weight)).value:
+            raise Undefined(NO_EVENTS)
+        return mean(self._predicted, self._weight).divided_by(observed)
 
     @cached_property
     def quantiles(self) -> Quantiles:

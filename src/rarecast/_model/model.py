@@ -23,6 +23,7 @@ from rarecast._history.spec import HistorySpec
 from rarecast._metrics.scores import Scored
 from rarecast._model.attribution import ARITHMETIC, operand_shares
 from rarecast._model.ensemble import Ensemble
+from rarecast._model.exposure import Exposure
 from rarecast._model.trees.arrays import CATEGORY
 from rarecast._model.trees.component import Trees
 from rarecast._thresholds.decisions import Decision
@@ -36,16 +37,25 @@ class Predictor(Struct, frozen=True, eq=False, dict=True):
 
     derived: tuple[Derived, ...]
     ensemble: Ensemble
+    exposure: Exposure | None = None  # with one, the ensemble gives a log rate
 
     def __call__(self, inputs: Floats) -> Floats:
         """Return the log-odds of each row."""
-        return self.ensemble.log_odds(self._deriver.extend(inputs))
+        scores = self.ensemble.log_odds(self._deriver.extend(inputs))
+        return self.exposure.log_odds(scores, inputs) if self.exposure else scores
 
     def contributions(
         self, inputs: Floats, *, exact: bool = False, scores: Floats | None = None
     ) -> tuple[float, Floats]:
         """Return a base, and the effect of each feature in each row."""
-        return self.ensemble.contributions(self._deriver.extend(inputs), exact=exact, scores=scores)
+        scores, features = (
+            np.empty(len(inputs)) if scores is None else scores,
+            self._deriver.extend(inputs),
+        )
+        base, effects = self.ensemble.contributions(features, exact=exact, scores=scores)
+        if self.exposure:
+            base = self.exposure.credit(base, effects, scores, inputs)
+        return base, effects
 
     @cached_property
     def _deriver(self) -> Deriver:
@@ -73,6 +83,7 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
     rounds_integers: bool = False
     cost_ranges: dict[str, Range] = {}  # the ranges of the rule's cost columns that are not inputs
     joins: tuple[Join, ...] = ()  # the related tables with no time, which give some of `columns`
+    exposure: Exposure | None = None
 
     @cached_property
     def own_inputs(self) -> int:
@@ -172,7 +183,7 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def log_odds(self) -> Predictor:
         """The function from the matrix of inputs to log-odds before calibration."""
-        return Predictor(self.derived, self.ensemble)
+        return Predictor(self.derived, self.ensemble, self.exposure)
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -227,14 +238,25 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         """Return the calibrated probabilities of encoded rows."""
         return self.calibration.apply(self.log_odds(inputs))
 
+    def lacks_exposure(self, inputs: Floats) -> bool:
+        """Say whether any of these encoded rows has no score for want of its exposure."""
+        return self.exposure is not None and bool(self.exposure.lacking(inputs).any())
+
+    def rates(self, log_odds: Floats, inputs: Floats) -> Floats | None:
+        """Return the expected events for each unit of exposure, if the model has one."""
+        return self.exposure.rate(log_odds, self.exposure.of(inputs)) if self.exposure else None
+
     def effects(
         self, inputs: Floats, *, exact: bool = False, scores: Floats | None = None
     ) -> tuple[float, Floats]:
         """Return a base, and each input's effect in each row.
 
-        They add up to the log-odds before calibration, which are written to ``scores``.
+        They add up to the log-odds before calibration, which are written to ``scores``. But an
+        exposure is no reason for a risk, so it has an effect only among the ``exact`` ones.
         """
         base, effects = self.log_odds.contributions(inputs, exact=exact, scores=scores)
+        if self.exposure and not exact:
+            effects[:, self.exposure.index] = 0
         width = inputs.shape[1]
         # Not a matrix product, whose rounding would depend on the number of rows.
         if len(inputs) <= _FEW_ROWS and not exact:  # the same sums as below, in one call

@@ -76,6 +76,8 @@ def assess_periods(
         if period_summary and period_summary.log_odds:
             rows = Outcomes.of(period_summary, model)
             period_summary.log_odds.clear()
+            if not rows.log_odds.weights.any():
+                continue  # its rows have been followed too briefly
             if rows.log_odds.event.all() and rows.log_odds.rows < period_summary.sums.rows:
                 continue  # the events alone would give a precision of 1
             observed[index] = rows.observed_period(spans[start], model, collector.policy.rule)

@@ -23,6 +23,8 @@ from rarecast._policies.policy import Policy, Tally
 from rarecast._roles.columns import times_of
 from rarecast._roles.periods import PeriodSpan
 from rarecast._rows.bound import BoundTable
+from rarecast._rows.censoring import Censoring
+from rarecast._rows.followed import CensoringPlan
 from rarecast._rows.targets import TargetReader, Targets
 from rarecast._rows.unreported import YoungRisks
 from rarecast._scan import Collector, collect
@@ -100,6 +102,13 @@ class PeriodCollector:
     time: Column
     spans: Sequence[PeriodSpan]
     risks: YoungRisks | None = None
+    censoring: Censoring | None = None
+
+    @property
+    def plan(self) -> CensoringPlan:
+        """How to allow for any censoring: in each period apart."""
+        rows, starts = sum(span.labelled for span in self.spans), [s.start for s in self.spans]
+        return CensoringPlan(rows, self.time, period_starts=starts)
 
     def bound(self, table: Table, runner: Runner, progress: Progress) -> BoundTable:
         """Bind every row of a table, with or without a label."""
@@ -113,10 +122,13 @@ class PeriodCollector:
     ) -> Summary:
         """Score and summarise every row, with or without a label."""
         bound = self.bound(table, runner, progress)
-        risks = replace(bound, skips_rows=True).young_risks(scorer) if self.reader.delays else None
-        collector = Collector(
-            replace(self, risks=risks)._summarise, self._merge, [self.time, *self.policy.columns]
-        )
+        labelled, settled = replace(bound, skips_rows=True), self
+        if self.reader.delays:
+            settled = replace(self, risks=labelled.young_risks(scorer))
+        if self.reader.roles.follow_up and self.plan.rows:
+            censoring = replace(labelled, censoring=self.plan).estimate_censoring(scorer)
+            settled = replace(self, censoring=censoring)
+        collector = Collector(settled._summarise, self._merge, [self.time, *self.policy.columns])
         return _with_one_scale(collect(bound.scored(scorer), collector, "Scoring"))
 
     def _summarise(self, rows: EncodedBatch) -> Summary:
@@ -239,6 +251,14 @@ class _Periods:
                 judged, self._cells, self._start
             )
             judged = replace(judged, risk=collector.risks.at(scores)) if collector.risks else judged
+            if collector.censoring:
+                own = rows[known]
+                cells = self._batch.take(own)
+                judged = collector.censoring.weighted(
+                    collector.plan.followed(
+                        judged, self._probability[own], self._inputs[own], cells
+                    )
+                )
             log_odds.append(collector.accumulator(index).summarise(judged, scores))
         return PeriodSummary(
             self._sums(span, targets, judged),
@@ -312,7 +332,7 @@ class _Periods:
         scored = structs.replace(scored, event=scored.event & with_labels)
         frame = self._batch.frame[:, [column.name for column in policy.columns]]
         frame = frame[rows] if frame.width else frame
-        return policy.tally(frame, targets.position, scored, reported=targets.reported)
+        return policy.tally(frame, targets.position, scored, targets=targets)
 
 
 def _buckets(span: PeriodSpan, targets: Targets) -> tuple[Ints, Floats]:

@@ -32,8 +32,8 @@ def read_label(label: object, classes: Classes, place: str) -> bool:
     """Say whether a label is the event."""
     if (is_event := classes.is_event(label)) is None:
         raise DataError(
-            f"{place}: found {quoted(label)}, but the labels are {quoted(classes.negative)} and "
-            f"{quoted(classes.positive)}. Fix the value, or leave it out if it is not known yet."
+            f"{place}: found {quoted(label)}, but {classes.expected}. Fix the value, or leave it "
+            "out if it is not known yet."
         )
     return is_event
 

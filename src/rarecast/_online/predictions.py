@@ -22,7 +22,7 @@ from rarecast._store.cells import stored_cell
 from rarecast._store.format import RECORDS, Cells, Outcome, Row, Score, StoredAnswer
 from rarecast._tables.names import quoted
 
-_OF_DETAILS = ("reasons", "warnings", "rank")
+_OF_DETAILS = ("reasons", "warnings", "rate", "rank")
 
 
 class IdTakenError(DataError):

@@ -36,7 +36,8 @@ def reasons_of(
 ) -> list[list[Reason]]:
     """Return each record's reasons, given the cells that were read, and the model's inputs."""
     columns, by_record = model.schema.columns, []
-    for row, chosen in enumerate(largest(effects, min(count, len(columns))).tolist()):
+    count = min(count, len(columns) - bool(model.exposure))
+    for row, chosen in enumerate(largest(effects, count).tolist()):
         reasons = []
         for index in chosen:
             name, effect = columns[index].name, effects.item(row, index)

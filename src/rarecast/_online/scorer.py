@@ -57,6 +57,7 @@ class Prediction(Struct):
     prediction: Label | None  # None for such a record, and also where the rule cannot decide
     reasons: list[Reason | None]  # padded with None where there are too few adverse reasons
     warnings: list[RecordWarning]
+    rate: float | UnsetType | None = UNSET  # with an exposure; None where the probability is
     rank: int | UnsetType | None = UNSET  # where rows compete
     action: str | UnsetType | None = UNSET  # under named actions; None where the prediction is
     id: str | int | UnsetType = UNSET  # with a store
@@ -214,6 +215,7 @@ class OnlineScorer:
         time = self._batch_job.scorer.history_time
         lacks_time = time and any(_is_unknown_time(cells[time.name]) for cells in records.cells)
         is_odd = may_lack_hour(self.model, inputs) or self.model.ranges.no_readings(inputs)
+        lacks_time = lacks_time or self.model.lacks_exposure(inputs)
         return any(records.unreadable) or any(is_empty) or bool(lacks_time or is_odd)
 
     def _matrix(self, records: Records, features: Values, issues: InputIssues) -> Floats:
@@ -229,8 +231,10 @@ class OnlineScorer:
         """Score records that have no fault, under a rule that decides on each alone."""
         model, log_odds = self.model, np.empty(len(inputs))
         effects = model.effects(inputs, scores=log_odds)[1] if reasons else None
-        probability = model.calibration.apply(log_odds if reasons else model.log_odds(inputs))
-        predictions = self._predictions(probability, model.decision.act(probability, cost_cells))
+        log_odds = log_odds if reasons else model.log_odds(inputs)
+        probability = model.calibration.apply(log_odds)
+        actions = model.decision.act(probability, cost_cells)
+        predictions = self._predictions(probability, actions, model.rates(log_odds, inputs))
         if effects is not None:
             by_record = reasons_of(model, records.cells, inputs, effects, reasons)
             for prediction, of_record in zip(predictions, by_record, strict=True):
@@ -255,7 +259,7 @@ class OnlineScorer:
         if self.model.cost_ranges:
             cost_issues = InputIssues(batch.rows, shifted=result.issues.shifted)
             enforce(lost_columns(self.model, cost_issues), self._allow)
-        predictions = self._predictions(result.probability, result.action)
+        predictions = self._predictions(result.probability, result.action, result.rate)
         if result.contenders:
             places = policy.places([result.contenders], frozenset({PARTIAL}))
             ranks = places.ranks
@@ -284,9 +288,11 @@ class OnlineScorer:
             prediction.prediction = None
             prediction.warnings.append(_PARTIAL)
 
-    def _predictions(self, probability: Floats, actions: Ints | Bools) -> list[Prediction]:
+    def _predictions(
+        self, probability: Floats, actions: Ints | Bools, rates: Floats | None
+    ) -> list[Prediction]:
         classes, names = self.model.classes, self._batch_job.actions
-        return [
+        predictions = [
             Prediction(
                 None if isnan(value) else value,
                 classes.positive if action else classes.negative,
@@ -296,6 +302,10 @@ class OnlineScorer:
             )
             for value, action in zip(probability.tolist(), actions.tolist(), strict=True)
         ]
+        if rates is not None:
+            for prediction, rate in zip(predictions, rates.tolist(), strict=True):
+                prediction.rate = None if isnan(rate) else rate
+        return predictions
 
     def _warnings(
         self, issues: InputIssues, cells: dict[str, Any], unreadable: list[str]

@@ -22,6 +22,7 @@ from rarecast._policies.places import Places
 from rarecast._policies.row_tally import RowTally
 from rarecast._roles.periods import PeriodSpan
 from rarecast._rows.bound import ScoredBatch
+from rarecast._rows.targets import Targets
 from rarecast._scan import Collector
 from rarecast._tables.table import Table
 from rarecast._thresholds.decisions import Decision
@@ -138,12 +139,12 @@ class Policy:
         position: Ints,
         scored: Scored,
         others: pl.DataFrame | None = None,
-        reported: Floats | None = None,
+        targets: Targets | None = None,
     ) -> Tally | None:
         """Tally the decisions on labelled rows. Return None if scores and costs give them.
 
-        ``others`` are rows that would compete in use, but cannot be judged. ``reported`` is as in
-        `Targets`.
+        ``others`` are rows that would compete in use, but cannot be judged. ``targets`` say what the
+        weights allow for.
         """
         if not self.rule.is_tallied:
             return None
@@ -160,9 +161,7 @@ class Policy:
     def _tally_batch(self, rows: ScoredBatch) -> Tally:
         others = rows.unscored.batch.frame if rows.unscored else None
         targets = rows.targets
-        tally = self.tally(
-            rows.batch.frame, targets.position, rows.scored, others, targets.reported
-        )
+        tally = self.tally(rows.batch.frame, targets.position, rows.scored, others, targets)
         assert tally is not None
         return tally
 

@@ -32,6 +32,7 @@ from rarecast._policies.ranks import queue_ranks
 from rarecast._policies.tally import QueueTally
 from rarecast._roles.names import settle_names
 from rarecast._roles.periods import PeriodSpan
+from rarecast._rows.targets import Targets
 from rarecast._tables.table import Table, open_table
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.rules import Rule
@@ -150,11 +151,11 @@ class Queue(Policy):
         position: Ints,
         scored: Scored,
         others: pl.DataFrame | None = None,
-        reported: Floats | None = None,
+        targets: Targets | None = None,
     ) -> Tally:
         """Keep each period's leading rows and its events."""
         return QueueTally.of(
-            self, frame, position, scored, others if self.period else None, reported
+            self, frame, position, scored, others if self.period else None, targets
         )
 
     def in_periods(self, every: Duration) -> Rule:

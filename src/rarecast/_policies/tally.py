@@ -32,6 +32,7 @@ from rarecast._policies.order import (
     run_starts,
 )
 from rarecast._policies.sampled import SMALL_QUEUE, Leaders, Rivals, flagged_rows
+from rarecast._rows.targets import Targets
 
 if TYPE_CHECKING:
     from rarecast._policies.queue import Queue
@@ -67,6 +68,7 @@ class QueueTally:
     other_periods: Ints
     other_rows: Floats  # one column: the number of kept-out rows in each of `other_periods`
     whole: "QueueTally | None" = None  # of the table, if these are only some of its rows
+    may_be_sampled: bool = True  # not if the weights only allow for censoring
 
     @classmethod
     def of(
@@ -76,7 +78,7 @@ class QueueTally:
         position: Ints,
         scored: Scored,
         others: pl.DataFrame | None = None,
-        reported: Floats | None = None,
+        targets: Targets | None = None,
     ) -> "QueueTally":
         """Tally one batch, given its rows' places in the table and their probabilities.
 
@@ -91,7 +93,10 @@ class QueueTally:
             columns = costs.by_column(scored.cost_cells)
             rows["cost_fp"], rows["cost_fn"] = (cost.of(columns) for cost in costs.errors)
         rows["weight"] = weight = scored.weights
-        rows["reported"] = 1.0 if reported is None else reported
+        rows["reported"] = 1.0 if targets is None or targets.reported is None else targets.reported
+        is_censored = targets is not None and targets.censoring is not None
+        if targets is not None and targets.censoring is not None:
+            rows["reported"] = 1 / np.where(targets.censoring > 0, targets.censoring, 1)
         rows["group"] = entity_or_row(rows) if scored.group is None else scored.group
         counted = np.column_stack([np.ones(len(rows)), scored.event, weight * ~scored.event])
         periods, first = np.unique(period, return_index=True)
@@ -112,6 +117,7 @@ class QueueTally:
             scored.weight is not None,
             scored.group is not None or queue.entity is not None,
             *_summed(other, np.ones((len(other), 1))),
+            may_be_sampled=not (is_censored and targets and targets.weight is None),
         )
 
     @classmethod
@@ -203,7 +209,7 @@ class QueueTally:
         If the events share one weight, any heavier non-event was sampled, however few such are.
         """
         rows, events, weight = self.totals.sum(axis=0)
-        if not (self.has_weights and 0 < events < rows):
+        if not (self.has_weights and self.may_be_sampled and 0 < events < rows):
             return None
         of_events, of_others = (
             self.events["weight"] * self.events["reported"],

@@ -70,6 +70,16 @@ def _facts(artifact: Artifact) -> ReportTable:
         ("Threshold", f"{cut} (rule: {_rule(model.decision)})"),
         ("Calibration", model.calibration.method),
     ]
+    if artifact.roles and (follow_up := artifact.roles.follow_up):
+        rows[0] = (
+            "Predicts",
+            f'"{model.classes.positive}"{target}, within {follow_up.horizon:,g} of "{follow_up.duration.name}"',
+        )
+    elif artifact.roles and (exposure := artifact.roles.exposure):
+        rows[0] = (
+            "Predicts",
+            f'any event{target} within "{exposure.name}", and the rate of events',
+        )
     if model.history and model.history.features:
         features = plural(len(model.history.features), "feature")
         rows.append(("History", f"{features} from earlier rows, which scoring needs (--history)"))
@@ -96,8 +106,10 @@ def _columns(artifact: Artifact, most: int | None) -> ReportTable:
     for feature in inputs[:most]:
         name, kind = feature.column.name, feature.column.kind
         levels = f" ({plural(len(feature.levels), 'level')})" if feature.levels else ""
+        is_exposure = artifact.roles and artifact.roles.exposure == feature.column
+        kind_in_words = "exposure" if is_exposure else kind + levels
         effect = [Figure(f"{importance.get(name, 0):.3f}")] if importance else []
-        rows.append([name, kind + levels, *effect])
+        rows.append([name, kind_in_words, *effect])
     rest = len(inputs) - len(rows)
     header = ["Column", "Kind", *(["Importance"] if importance else [])]
     return ReportTable("", header, rows, f"and {rest:,} more" if rest else "")

@@ -13,7 +13,16 @@ from rarecast._render.charts.drawing import drawing, monitoring_drawing, shape_d
 from rarecast._render.charts.monitoring import monitored_panels
 from rarecast._render.charts.style import MAX_MODELS
 from rarecast._render.charts.timeline import panels_of
-from rarecast._render.content import bands, money, numbers, periods, segments, tables, validation
+from rarecast._render.content import (
+    at_risk,
+    bands,
+    money,
+    numbers,
+    periods,
+    segments,
+    tables,
+    validation,
+)
 from rarecast._render.content.answer import answer
 from rarecast._render.content.blocks import Figure, ReportTable, Row
 from rarecast._render.content.lookup import Lookup
@@ -69,6 +78,7 @@ def report_page(evidence: Evidence) -> str:
         segments=tables.segment_table(charted),
         disparities=segments.disparity_tables(results),
         bands=bands.band_table(results) if "bands" in drawings else None,
+        count_tables=at_risk.count_tables(results),
         validation=validation.section(results),
         explanation=evidence.explanation,
         shapes=shape_drawings(evidence.explanation),

@@ -10,7 +10,15 @@ from rarecast._evaluation.results import Provenance, Recipe, Retuning
 
 _LINE_LENGTH = 88  # fits the printed page
 _MAX_COLUMNS = 200
-_NAMES_FROM_THE_TABLE = ("pos_label", "sample_weight", "groups", "time", "by")
+_NAMES_FROM_THE_TABLE = (
+    "pos_label",
+    "sample_weight",
+    "groups",
+    "time",
+    "by",
+    "exposure",
+    "duration",
+)
 # Code up to and including a comma that is outside any string.
 _ITEM = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^,"'])+,?""")
 

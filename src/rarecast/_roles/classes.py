@@ -24,7 +24,12 @@ _MAX_STRAY_LABELS = 5
 _MAX_NUMBERED_CLASSES = 10
 _NUMBER = re.compile(r"[+-]?[0-9.,]+(e[+-]?[0-9]+)?")
 _FOR_A_COUNT = (
-    "If this is a count, add a column that says whether it is above 0, and use that as the target."
+    "If this is a count of events, name the column of each row's time at risk with exposure "
+    "(--exposure); a column of ones will do if all are alike."
+)
+_FOR_ENDS = (
+    "If the labels say how each row's follow-up ended, give duration, horizon and competing "
+    "(--duration, --horizon, --competing)."
 )
 
 
@@ -114,7 +119,7 @@ def too_many_labels(rows: Counter[str]) -> str:
         stray = "Fix the stray labels, or check that this is the outcome column."
         return f"{stray} {_FOR_A_COUNT}" if _look_like_counts(rows) else stray
     if _look_like_counts(rows):
-        return f"{_FOR_A_COUNT} If the numbers name classes, let it mark the one to predict."
+        return f"{_FOR_A_COUNT} {_FOR_ENDS} If they name classes, add a column that marks one."
     if len(rows) > _MAX_NUMBERED_CLASSES and all(map(_NUMBER.fullmatch, rows)):
         return (
             "These are numbers, and an outcome must be yes or no. Add a column that says whether "
@@ -123,13 +128,13 @@ def too_many_labels(rows: Counter[str]) -> str:
     return (
         "If these are real classes, add a column that says whether a row is the one to predict, "
         "and use that as the target. To predict them all, give RareEventClassifier to "
-        "scikit-learn's OneVsRestClassifier."
+        f"scikit-learn's OneVsRestClassifier. {_FOR_ENDS}"
     )
 
 
 def _look_like_counts(rows: Counter[str]) -> bool:
-    """Say whether the labels are whole numbers from 0, and grow rarer from 1 to 2."""
-    return all(label.isdigit() for label in rows) and rows["0"] > 0 and rows["1"] > rows["2"] > 0
+    """Say whether the labels are whole numbers and include 0 and 1."""
+    return all(label.isdigit() for label in rows) and rows["0"] > 0 and rows["1"] > 0
 
 
 def complete_classes(label: Label, pos_label: object, place: str) -> Classes:

@@ -16,14 +16,15 @@ from rarecast._tables.table import Batch
 def events_of(labels: pl.Series, batch: Batch, classes: Classes) -> pl.Series:
     """Say of each of a batch's labels whether it is an event; null where there is none."""
     meaning = {text: classes.is_event(text) for text in labels.unique().drop_nulls()}
-    if {"0", "-1"} <= set(map(text_key, meaning)):  # then one of them is a code, such as "pending"
+    if classes.others == "faults" and {"0", "-1"} <= set(map(text_key, meaning)):
+        # Then one of them is a code, such as "pending".
         class_keys = {text_key(classes.negative), text_key(classes.positive)}
         meaning |= {t: None for t in meaning if text_key(t) in {"0", "-1"} - class_keys}
     if unknown := [text for text, is_event in meaning.items() if is_event is None]:
         row = int(labels.is_in(unknown).arg_true()[0])
         raise DataError(
-            f'{batch.locate(row)}, column "{labels.name}": found "{labels[row]}", but the '
-            f'labels are "{classes.negative}" and "{classes.positive}". '
+            f'{batch.locate(row)}, column "{labels.name}": found "{labels[row]}", but '
+            f"{classes.expected}. "
             "Fix the cell, or empty it to leave the row out."
         )
     spellings = [text for text, is_event in meaning.items() if is_event]

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column, LabelColumns
+from rarecast._core.errors import DataError
 from rarecast._core.text import plural
 from rarecast._core.time.duration import HOUR, Duration
 from rarecast._core.time.span import TimeRange
@@ -198,3 +199,15 @@ def _as_models_name_them(columns: LabelColumns, roles: Mapping[str, str]) -> Lab
         logged=named("logged", columns.logged),
         audited=named("audited", columns.audited),
     )
+
+
+def refuse_times_at_risk(store: str, exposure: object, duration: object) -> None:
+    """Refuse to learn or judge on a store, whose labels say only whether there was an event."""
+    if exposure or duration:
+        keyword, known = (
+            ("exposure", "counts and final exposures") if exposure else ("duration", "durations")
+        )
+        raise DataError(
+            f"The store {store} keeps whether each record had an event, but not the {known} that "
+            f"{keyword} needs. Read its records with read_table, add those, and give that table."
+        )

@@ -1,7 +1,7 @@
 """A table with its roles, classes, costs and label delay settled, and the batches that it gives."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from operator import add
 from typing import Protocol, TypeVar
@@ -11,8 +11,11 @@ import numpy as np
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
+from rarecast._core.errors import DataError
 from rarecast._core.runner import Progress, Runner
 from rarecast._metrics.scores import Scored
+from rarecast._rows.censoring import Censoring, FollowedRows
+from rarecast._rows.followed import CensoringPlan, joined
 from rarecast._rows.targets import TargetReader, Targets
 from rarecast._rows.unreported import YoungRisks
 from rarecast._scan import Batches, Collector, collect
@@ -47,6 +50,12 @@ class ScoredBatch(Rows):
     log_odds: Floats
     calibration: CalibrationMap
     unscored: Rows | None  # rows that count but have no honest score, such as training rows
+    inputs: Floats | None = field(default=None, kw_only=True)  # at least where rows are censored
+
+    def followed(self, plan: CensoringPlan) -> FollowedRows:
+        """Return the rows with all that may predict their censoring."""
+        assert self.inputs is not None
+        return plan.followed(self.targets, self.probability, self.inputs, self.batch)
 
     @cached_property
     def probability(self) -> Floats:
@@ -85,6 +94,7 @@ class BoundTable:
     progress: Progress
     strict: bool = True  # whether an unreadable cell is an error
     skips_rows: bool = True  # whether to skip the rows that have no label that counts, or no weight
+    censoring: CensoringPlan | None = None  # where the rows have durations
 
     @property
     def rows(self) -> Batches[Rows]:
@@ -93,6 +103,9 @@ class BoundTable:
 
     def scored(self, scorer: Scorer[B_co]) -> Batches[B_co]:
         """Return the table's rows, with their targets and scores."""
+        if self.skips_rows and (plan := self.censoring):
+            step = partial(_with_censoring, scorer, plan, self.estimate_censoring(scorer))
+            return self._batches([*plan.columns, *scorer.columns], step)
         if not (self.skips_rows and self.reader.delays):
             return self._batches(scorer.columns, scorer)
         return self._batches(scorer.columns, partial(_with_risks, scorer, self.young_risks(scorer)))
@@ -103,6 +116,25 @@ class BoundTable:
             _young_risks, partial(reduce, add), takes_empty=True
         )
         return collect(self._batches(scorer.columns, scorer), risks, "Allowing for late labels")
+
+    def estimate_censoring(self, scorer: Scorer[B_co]) -> Censoring:
+        """Score a sample of the table, to find how its rows were censored."""
+        plan, follow_up = self.censoring, self.reader.roles.follow_up
+        assert plan is not None
+        assert follow_up is not None
+        batches = self._batches([*plan.columns, *scorer.columns], partial(_sampled, scorer, plan))
+        followed = Collector(partial(ScoredBatch.followed, plan=plan), joined)
+        sample = collect(batches, followed, "Allowing for censoring")
+        inputs = scorer.columns[: len(sample.covariates) - len(plan.columns)]
+        periods = max(len(plan.period_starts), 1)
+        censoring = Censoring.of(sample, plan.are_categories(inputs), periods, follow_up)
+        if not (censoring.can_judge or plan.period_starts):
+            raise DataError(
+                f'{self.name}, column "{follow_up.duration.name}": the rows to be judged were '
+                f"followed for too little of the horizon, {follow_up.horizon:,g}. Give rows that "
+                "were followed for longer, and check the column's unit."
+            )
+        return censoring
 
     def judging(self) -> "BoundTable":
         """Return the table as figures see it: see `TargetReader.is_judging`."""
@@ -124,6 +156,17 @@ def _young_risks(rows: ScoredBatch) -> YoungRisks:
 def _with_risks(scorer: Scorer[B_co], risks: YoungRisks, rows: Rows) -> B_co:
     scored = scorer(rows)
     return replace(scored, targets=replace(scored.targets, risk=risks.at(scored.log_odds)))
+
+
+def _sampled(scorer: Scorer[B_co], plan: CensoringPlan, rows: Rows) -> B_co:
+    return scorer(replace(rows, targets=plan.sampled(rows.targets)))
+
+
+def _with_censoring(
+    scorer: Scorer[B_co], plan: CensoringPlan, censoring: Censoring, rows: Rows
+) -> B_co:
+    scored = scorer(rows)
+    return replace(scored, targets=censoring.weighted(scored.followed(plan)))
 
 
 def _read(

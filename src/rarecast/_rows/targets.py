@@ -15,6 +15,7 @@ from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
 from rarecast._core.time.delays import DelayCurve
 from rarecast._metrics.scores import Scored
+from rarecast._roles.at_risk import counts_in, is_among, times_at_risk
 from rarecast._roles.columns import entity_keys, times_of
 from rarecast._roles.labels import LabelCells
 from rarecast._rows.blocks import Blocks
@@ -48,6 +49,14 @@ class Targets:
     is_empty: Bools | None = None  # with label times: a non-event so far, whose label is empty
     # In a fit: a blocked row's chance of an event, and NaN for the rest.
     drawn_from: Floats | None = None
+    # With an exposure: that, and the row's number of events.
+    exposure: Floats | None = None
+    count: Floats | None = None
+    # With a duration: that, up to the horizon; whether a competing cause then ended the row; and,
+    # once the rows have scores, the factor of its weight that allows for the censored rows.
+    duration: Floats | None = None
+    competes: Bools | None = None
+    censoring: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.position)
@@ -64,7 +73,9 @@ class Targets:
 
     @property
     def weights(self) -> Floats | None:
-        """The weights, with each non-event's allowing for the events that are still to come."""
+        """The weights, allowing for the events that are still to come, or for censoring."""
+        if self.censoring is not None:
+            return self.censoring * (1 if self.weight is None else self.weight)
         if self.reported is None:
             return self.weight
         so_far = unreported_weight(self.reported, 0.0 if self.risk is None else self.risk)
@@ -88,6 +99,10 @@ class Targets:
         event = self.event & ~(earlier & (self.arrival >= np.where(is_drawn, today, start)))
         reported = np.where(earlier, by_then.clip(_LEAST_REPORTED), self.reported)
         return replace(self, event=event, reported=reported)
+
+    def reweighted(self, factor: Floats) -> Self:
+        """Multiply each row's weight by a factor."""
+        return replace(self, weight=factor if self.weight is None else self.weight * factor)
 
     def take(self, selection: Bools | Ints) -> Self:
         """Return the selected rows."""
@@ -140,6 +155,7 @@ class TargetReader:
         audit_time = self.blocks.time if self.blocks else None
         wanted += (audit_time,) if audit_time not in wanted else ()
         wanted += (*roles.labels.columns, *(self.key.columns if self.key else ()))
+        wanted += (roles.time_at_risk,)
         return [column for column in wanted if isinstance(column, Column) and column.name]
 
     @property
@@ -182,10 +198,12 @@ class TargetReader:
         return self.adjusted(self.targets(batch, start, usable, event, time), cells, start)
 
     def adjusted(self, targets: Targets, cells: LabelCells, start: int) -> Targets:
-        """Allow for the labels that are hidden, and for those that are still to come."""
+        """Allow for the times at risk, or for the labels that are hidden or still to come."""
         rows, is_fit = targets.position - start, not self.is_judging
+        if self.roles.time_at_risk:
+            return self._with_times_at_risk(targets, cells, rows)
         audit = self.blocks.weights(cells, has_drawn_labels=is_fit) if self.blocks else None
-        targets = targets if audit is None else _reweighted(targets, audit[rows])
+        targets = targets if audit is None else targets.reweighted(audit[rows])
         if self.blocks and is_fit:
             targets = replace(targets, drawn_from=self.blocks.chances(cells)[rows])
         if not (self.maturity and (delays := self.delays)):
@@ -205,10 +223,28 @@ class TargetReader:
             is_empty=cells.unreported[rows],
         )
         if self.is_judging:
-            return _reweighted(targets, 1 / reported)
+            return targets.reweighted(1 / reported)
         if self.tested_from < np.inf:
             return targets.as_of(self.tested_from, delays, self.maturity.batches)
         return targets
+
+    def _with_times_at_risk(self, targets: Targets, cells: LabelCells, rows: Ints) -> Targets:
+        follow_up, column = self.roles.follow_up, self.roles.time_at_risk
+        assert column is not None
+        needed, event = np.zeros((2, cells.batch.rows), np.bool_)
+        needed[rows], event[rows] = True, targets.event
+        noun = "duration" if follow_up else "exposure"
+        times = times_at_risk(cells.batch, column, noun, needed, event)[rows]
+        if follow_up is None:
+            count = counts_in(cells.written, self.classes)[rows]
+            return replace(targets, exposure=times, count=count)
+        in_time = times <= follow_up.horizon
+        return replace(
+            targets,
+            event=targets.event & in_time,
+            duration=times.clip(max=follow_up.horizon),
+            competes=is_among(cells.written, follow_up.competing)[rows] & in_time,
+        )
 
     def targets(
         self, batch: Batch, start: int, usable: Bools, event: Bools, time: Floats | None
@@ -229,10 +265,6 @@ class TargetReader:
             entity = cluster_keys(batch.frame, roles.entity, position) if roles.entity else None
         targets = Targets(position, event, weight, group, time, cost_cells, entity)
         return targets if usable.all() else targets.take(usable)
-
-
-def _reweighted(targets: Targets, factor: Floats) -> Targets:
-    return replace(targets, weight=factor if targets.weight is None else targets.weight * factor)
 
 
 def cost_columns(

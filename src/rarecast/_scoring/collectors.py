@@ -25,6 +25,7 @@ from rarecast._roles.periods import PeriodSpan
 from rarecast._rows.bound import ScoredBatch
 from rarecast._rows.targets import TargetReader, Targets
 from rarecast._scan import Collector
+from rarecast._scoring.at_risk import RowsAtRisk
 from rarecast._thresholds.rules import Rule
 
 _MAX_EXACT_ROWS = 250_000
@@ -78,6 +79,7 @@ class LabelledScores:
     latest: LatestScores | None = None
     unlabelled_share: float = 0.0  # of the table's rows that should have had a label
     labelling: Labelling = field(default_factory=Labelling)
+    at_risk: RowsAtRisk | None = None
 
     @property
     def segment_column(self) -> str | None:

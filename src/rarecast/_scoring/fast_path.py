@@ -113,7 +113,8 @@ def _encoded(
             return None
     inputs = encode_cells(model, rows, issues)
     is_shifted = len(rows) >= MIN_LOST_ROWS and model.shifted_inputs(inputs)
-    return None if is_shifted or may_lack_hour(model, inputs) else (inputs, issues)
+    may_lack = may_lack_hour(model, inputs) or model.lacks_exposure(inputs)
+    return None if is_shifted or may_lack else (inputs, issues)
 
 
 def _may_have_fault(record: Mapping[Any, Any], cells: Sequence[object]) -> bool:
@@ -183,7 +184,7 @@ def score_array(model: FrozenModel, array: NDArray[Any], threads: Threads) -> Fa
         values = np.asarray(model.rounded(array[rows]), np.float64)
         is_odd = model.ranges.no_readings(values) or (is_many and model.ranges.shifted(values))
         missing = np.isnan(values[:, never_missing]).sum(axis=0)
-        return model.probability(values), missing, bool(is_odd)
+        return model.probability(values), missing, bool(is_odd) or model.lacks_exposure(values)
 
     ranges, is_many = even_ranges(len(array)), len(array) >= MIN_LOST_ROWS
     probabilities, missing_counts, are_odd = zip(

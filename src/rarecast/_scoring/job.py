@@ -39,6 +39,7 @@ class Output:
     faults: Sequence[Fault]  # a row with any of them has no prediction
     contenders: Contenders | None  # where rows compete, until they are ranked
     rank: Ints | None = None  # once competing rows are ranked; 0 where a row has no rank
+    rate: Floats | None = None  # for a model with an exposure; NaN where the probability is
 
     @property
     def flagged(self) -> Bools:
@@ -90,7 +91,7 @@ class Job:
         """Return the job that gives this many reasons, or one for each column if that is fewer."""
         model = self.model
         columns = model.schema.inputs if self.history_sources is None else model.column_names
-        return replace(self, reasons=min(count, len(columns)))
+        return replace(self, reasons=min(count, len(columns) - bool(model.exposure)))
 
     def adverse(self, table: Table) -> "Job":
         """Return the job whose reasons are adverse. It reads the entities, for their values."""
@@ -134,8 +135,10 @@ class Job:
         if undecided is not None:
             counts = issues.faults | count_faults(rule_faults, span.batch, span.start)
             issues = structs.replace(issues, faults=counts, undecided=int(undecided.sum()))
+        rate = model.rates(log_odds, inputs)
         if unscored is not None:
             probability[unscored] = np.nan
+            rate = None if rate is None else np.where(unscored, np.nan, rate)
             reasons = [with_nulls(column, unscored) for column in reasons]
         return Output(
             probability,
@@ -145,6 +148,7 @@ class Job:
             issues,
             [*faults, *rule_faults],
             contenders,
+            rate=rate,
         )
 
     def _kept(self, span: RowRange) -> list[pl.Series]:
@@ -170,6 +174,8 @@ class Job:
         shown = with_local_times(shown, model.columns)
         scorers[own_inputs:] = [None] * len(self.history_sources)
         _, contributions = model.contributions(inputs, log_odds)
+        if model.exposure:
+            contributions[:, model.exposure.index] = 0
         return log_odds, most_adverse(shown, contributions, self.reasons, scorers, in_days)
 
     def frame(self, result: Output) -> pl.DataFrame:
@@ -182,6 +188,8 @@ class Job:
             pl.Series("probability", result.probability, nan_to_null=undecided is not None),
             with_nulls(prediction, undecided),
         ]
+        if result.rate is not None:
+            scores.append(pl.Series("rate", result.rate, nan_to_null=undecided is not None))
         if self.actions:
             scores.append(
                 with_nulls(pl.Series("action", self.actions).gather(result.action), undecided)
@@ -246,6 +254,7 @@ def table_job(
     output_names = {"probability", "prediction", *reason_names(job.reasons)}
     output_names |= {"rank"} if job.policy and job.policy.shows_ranks else set()
     output_names |= {"action"} if job.actions else set()
+    output_names |= {"rate"} if model.exposure else set()
     for name in output_names.intersection(kept):
         raise UsageError(f'keep names "{name}", a name that the output uses. Rename that column.')
     as_text = frozenset(name for name in kept if _share_no_type(table.dtypes(name) - {pl.Null()}))

@@ -20,6 +20,7 @@ from rarecast._findings.refusals import Allowed, enforce
 from rarecast._findings.row_faults import (
     COUNTED_DATES,
     EMPTY_ROW,
+    NO_EXPOSURE,
     NO_TIME,
     SPLIT_COLUMN,
     UNREADABLE_CELL,
@@ -111,7 +112,9 @@ class ModelScorer:
         # In ranges, as a whole batch's derived features would take hundreds of megabytes.
         ranges = (model.log_odds(encoded.inputs[span]) for span in even_ranges(rows.rows))
         scores = np.concatenate(list(ranges)), model.calibration, None
-        return EncodedBatch(rows.whole, rows.start, rows.targets, *scores, encoded)
+        return EncodedBatch(
+            rows.whole, rows.start, rows.targets, *scores, encoded, inputs=encoded.inputs
+        )
 
     def encode(self, span: RowRange) -> EncodedRows:
         """Return the model's inputs, with their issues and the rows that cannot be scored."""
@@ -159,6 +162,9 @@ class ModelScorer:
         ]
         yield from unreadable
         yield from rows_out_of_range(self.model, inputs)
+        if exposure := self.model.exposure:
+            name = self.model.schema.columns[exposure.index].name
+            yield Fault(NO_EXPOSURE.code, name, exposure.lacking(inputs))
         untimed: dict[str, Bools] = {}
         for j in self.model.timed_inputs:
             name = self.columns[j].name

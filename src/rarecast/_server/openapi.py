@@ -34,6 +34,7 @@ _REFERENCE = "#/components/schemas/{name}"
 _WHEN_NULL = {
     "probability": "Null if the record cannot be scored. Its warnings say why.",
     "prediction": "Null if the probability is, or if the threshold rule cannot decide.",
+    "rate": "The expected events for each unit of exposure. Null if the probability is.",
     "action": "The action of least expected cost. Null if the prediction is.",
     "reasons": "Null with no probability, and with adverse where fewer raise the risk.",
 }
@@ -171,7 +172,8 @@ def _response_schemas(scorer: OnlineScorer, deployment: Deployment) -> Json:
     for name, description in _WHEN_NULL.items():
         fields[name]["description"] = description
     optional = {"rank": scorer.model.decision.competes, "action": actions, "id": deployment.store}
-    for name, is_given in (optional | {"audited": deployment.audit is not None}).items():
+    optional |= {"rate": scorer.model.exposure, "audited": deployment.audit is not None}
+    for name, is_given in optional.items():
         if is_given:
             schemas["Prediction"]["required"].append(name)
         else:

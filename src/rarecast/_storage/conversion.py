@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from rarecast._calibration.calibration_map import CalibrationMap
-from rarecast._core.column import Column, LabelColumns, Roles
+from rarecast._core.column import Column, FollowUp, LabelColumns, Roles
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
@@ -16,6 +16,7 @@ from rarecast._core.time.delays import DelayCurve
 from rarecast._drift.bins import Bins
 from rarecast._drift.reference import DriftReference, ScoreSummary
 from rarecast._drift.statistics import Histograms
+from rarecast._evaluation.at_risk.results import CountBand, IncidenceBand, TimeAtRisk
 from rarecast._evaluation.decisions import with_fallback_of
 from rarecast._evaluation.estimates import lead_among
 from rarecast._evaluation.money.totals import ActionOutcome, Cost
@@ -61,6 +62,7 @@ from rarecast._metrics.scores import Scored
 from rarecast._model.additive import AdditiveTerms, Curve, Levels
 from rarecast._model.artifact import Artifact, TrainingRecord, TuningRecord
 from rarecast._model.ensemble import BagModel, Ensemble, weighted_sum
+from rarecast._model.exposure import Exposure
 from rarecast._model.model import FrozenModel
 from rarecast._model.trees.arrays import Forest
 from rarecast._model.trees.component import Trees
@@ -82,6 +84,7 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     Comparison: manifest.Comparison,
     Corroboration: manifest.Corroboration,
     Cost: manifest.Cost,
+    CountBand: manifest.CountBand,
     Curve: manifest.Curve,
     Decision: manifest.Decision,
     DelayCurve: manifest.DelayCurve,
@@ -92,12 +95,15 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     DriftReference: manifest.Profile,
     Ensemble: manifest.Ensemble,
     Estimate: manifest.Estimate,
+    Exposure: manifest.Exposure,
     Finding: manifest.Finding,
+    FollowUp: manifest.FollowUp,
     Forest: manifest.Forest,
     FrozenModel: manifest.FrozenModel,
     Histograms: manifest.Histograms,
     HistoryFeature: manifest.HistoryFeature,
     HistorySpec: manifest.HistorySpec,
+    IncidenceBand: manifest.IncidenceBand,
     Input: manifest.Input,
     Join: manifest.Join,
     LabelColumns: manifest.LabelColumns,
@@ -123,6 +129,7 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     Segment: manifest.Segment,
     Shape: manifest.Shape,
     TextScorer: manifest.TextScorer,
+    TimeAtRisk: manifest.TimeAtRisk,
     Timeline: manifest.Timeline,
     Training: manifest.Training,
     TrainingRecord: manifest.TrainingRecord,

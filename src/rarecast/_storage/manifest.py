@@ -55,6 +55,14 @@ class DelayCurve(Struct, frozen=True):
     horizon: float
 
 
+class FollowUp(Struct, frozen=True):
+    duration: Column
+    horizon: float
+    competing: tuple[str, ...] = ()
+    times: tuple[float, ...] = ()
+    risks: tuple[tuple[float, ...], ...] = ()
+
+
 class Roles(Struct, frozen=True):
     target: Column
     weight: Column | None = None
@@ -65,11 +73,14 @@ class Roles(Struct, frozen=True):
     labels: LabelColumns = LabelColumns()
     delays: DelayCurve | None = None
     of_earlier_rows: tuple[Column, ...] = ()
+    exposure: Column | None = None
+    follow_up: FollowUp | None = None
 
 
 class Classes(Struct, frozen=True):
     negative: bool | int | float | str
     positive: bool | int | float | str
+    others: Literal["faults", "counts", "non-events"] = "faults"
 
 
 class TextScorer(Struct, frozen=True):
@@ -285,6 +296,15 @@ class HistorySpec(Struct, frozen=True):
     deepest_lull: float = 0.0
 
 
+class Exposure(Struct, frozen=True):
+    index: int
+    usual: float
+    knots: Floats
+    values: Floats
+    has_counts: bool
+    calibration: CalibrationMap
+
+
 class FrozenModel(Struct, frozen=True):
     schema: Schema
     derived: tuple[Derived, ...]
@@ -298,6 +318,7 @@ class FrozenModel(Struct, frozen=True):
     rounds_integers: bool = False
     cost_ranges: dict[str, Range] = {}
     joins: tuple[Join, ...] = ()
+    exposure: Exposure | None = None
 
 
 class Scored(Struct, frozen=True):
@@ -499,6 +520,34 @@ class Labelling(Struct, frozen=True):
     hidden_share: float = 0.0
 
 
+class CountBand(Struct, frozen=True):
+    lowest: float
+    highest: float
+    rows: int
+    exposure: float
+    expected: float
+    observed: float
+    lower: float | None
+    upper: float | None
+
+
+class IncidenceBand(Struct, frozen=True):
+    threshold: float
+    predicted: tuple[float, ...]
+    observed: tuple[float, ...]
+
+
+class TimeAtRisk(Struct, frozen=True):
+    column: str
+    by_rate: tuple[CountBand, ...] = ()
+    by_exposure: tuple[CountBand, ...] = ()
+    horizon: float | None = None
+    competing: tuple[str, ...] = ()
+    censored_share: float = 0.0
+    times: tuple[float, ...] = ()
+    incidence: tuple[IncidenceBand, ...] = ()
+
+
 class RefitMap(Struct, frozen=True):
     tested: Floats
     saved: Floats
@@ -603,6 +652,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
     labelling: Labelling = Labelling()
     actions: tuple[ActionOutcome, ...] = ()
     cost_formulas: bool = False
+    at_risk: TimeAtRisk | None = None
 
 
 class RowSketch(Struct, frozen=True):

@@ -52,6 +52,7 @@ def validate(artifact: Artifact) -> None:
     _check_ensemble(model.ensemble, width)
     _check_calibration(model.calibration)
     _check_decision(model.decision)
+    _check_times_at_risk(artifact)
     require(model.classes.negative != model.classes.positive, "its two labels are the same")
     if model.history:
         _check_history(model.history, model.schema)
@@ -143,6 +144,33 @@ def _check_schema(schema: Schema) -> None:
             is_valid = len(scorer.weights) == BUCKETS and np.isfinite(scorer.weights).all()
             is_valid = is_valid and 1 <= scorer.min_terms <= BUCKETS
             require(is_valid and is_bounded(scorer.intercept), "a text model is out of range")
+
+
+def _check_times_at_risk(artifact: Artifact) -> None:
+    model, roles = artifact.model, artifact.roles
+    if exposure := model.exposure:
+        _check_calibration(exposure.calibration)
+        require(
+            0 <= exposure.index < model.own_inputs
+            and model.schema.columns[exposure.index].kind == "number"
+            and 0 < exposure.usual < np.inf
+            and len(exposure.knots)
+            and is_piecewise_linear(exposure.knots, exposure.values),
+            "its exposure is out of range",
+        )
+    require(not roles or bool(roles.exposure) == bool(exposure), "its exposure has no column")
+    if roles and (follow_up := roles.follow_up):
+        times, bands = np.array(follow_up.times), list(map(np.array, follow_up.risks))
+        require(
+            follow_up.duration.kind == "number"
+            and follow_up.times[-1:] == (follow_up.horizon,)
+            and bands
+            and all(is_piecewise_linear(times, r) and is_within(r, 0, 1) and r[-1] for r in bands),
+            "its horizon, or its risk over time, is out of range",
+        )
+    if artifact.evidence and (section := artifact.evidence.at_risk):
+        lengths = [(len(band.predicted), len(band.observed)) for band in section.incidence]
+        require(all(p == len(section.times) >= o for p, o in lengths), "its incidence is ragged")
 
 
 def _check_delay_curve(delays: DelayCurve | None) -> None:

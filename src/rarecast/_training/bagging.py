@@ -53,6 +53,7 @@ def fit_bags(
     """Fit and blend. The fold models form the ensemble, unless time or ``n_bags`` needs a refit."""
     table, split = data.table, data.split
     mapping_rows = np.isin(sample.targets.position, data.mapping_rows.targets.position)
+    mapping_rows[len(mapping_rows) - sample.twins :] = False
 
     def run(stage: str, tasks: list[_FitTask]) -> list[Fit]:
         fits = table.runner.map(partial(_fit, sample), tasks)

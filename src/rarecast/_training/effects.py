@@ -30,9 +30,10 @@ def shapes_of(
 
     A date's own shape is its trend. Each of its calendar cycles follows, with a shape of its own.
     """
+    model = structs.replace(model, exposure=None)  # the shapes are then those of the log rate
     columns, dependence = model.schema.columns, _Dependence(data, model, is_additive)
     order = sorted(range(len(columns)), key=lambda j: -importance.get(columns[j].name, 0))
-    shapes = []
+    shapes, order = [], [index for index in order if index != data.exposure_input]
     for index in order if is_additive else order[:_MAX_COLUMNS]:
         if columns[index].kind not in STRING_KINDS or model.schema.inputs[index].common_levels:
             shapes.append(dependence.of_input(index))
@@ -49,7 +50,7 @@ def centred(data: PreparedData, predictor: Predictor) -> Predictor:
     intercept, terms = model.intercept, []
     for term in _terms(predictor.ensemble):
         alone = BagModel(0.0, (AdditiveTerms((term,)),))
-        mean = float(np.average(alone.log_odds(columns), weights=rows.weights()))
+        mean = float(np.average(alone.log_odds(columns), weights=rows.targets.weights))
         terms.append(structs.replace(term, values=term.values - mean, missing=term.missing - mean))
         intercept += mean
     components = (AdditiveTerms(tuple(terms)),) if terms else ()
@@ -70,7 +71,8 @@ class _Dependence:
         self._data, self._model, self._is_additive = data, model, is_additive
         rows = data.random_rows(_ROWS_FOR_SHARES)
         self._matrix = np.asfortranarray(rows.matrix)
-        self._weight = rows.weights() / rows.weights().sum()
+        weight = np.ones(len(rows.matrix)) if rows.targets.weights is None else rows.targets.weights
+        self._weight = weight / weight.sum()
         count = 1 if is_additive else _ROWS_TO_AVERAGE  # a shape is the same in every row
         self._rows = rows.matrix[
             np.random.default_rng(0).choice(len(rows.matrix), count, p=self._weight)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec import structs
 
 from rarecast._calibration.fit import fit_calibration
 from rarecast._core.arrays import Floats
@@ -17,9 +18,14 @@ from rarecast._findings.models import EVENT_RATE_MOVED
 from rarecast._metrics.scores import Scored
 from rarecast._model.model import FrozenModel, Predictor
 from rarecast._options import TrainOptions
+from rarecast._scoring.at_risk import RowsAtRisk, with_rates_shifted
 from rarecast._thresholds.choose import decide
 from rarecast._training.bagging import fit_bags
-from rarecast._training.base_rate import at_shifted_rate, latest_base_rate_shift
+from rarecast._training.base_rate import (
+    at_risk_at_shifted_rate,
+    at_shifted_rate,
+    latest_base_rate_shift,
+)
 from rarecast._training.effects import centred
 from rarecast._training.features.fold_data import FeatureSpec, FittedBag, ensemble_predictor
 from rarecast._training.features.selection import (
@@ -79,6 +85,7 @@ class CalibratedFit:
     fold_scorers: Scorers
     is_base_rate_moved: bool  # if so, `held_out` is weighted to the latest event rate
     judged: Scored  # the held-out rows as figures see them
+    at_risk: RowsAtRisk | None = None  # of the held-out rows
 
 
 def fit(data: PreparedData, options: TrainOptions) -> UncalibratedFit:
@@ -101,11 +108,12 @@ def fit(data: PreparedData, options: TrainOptions) -> UncalibratedFit:
     is_late = data.split.delays is not None
     if guided or is_blend or is_late:
         data.table.progress("Fitting a pilot model", 0, 0)
-        pilot = fit_pilot(data, replace(spec, shape_rows=None))
+        learnt = replace(data, uniform_sample=data.learnt(data.uniform_sample))
+        pilot = fit_pilot(learnt, replace(spec, shape_rows=None))
         sampler = guided_sampler(data, pilot.model, rate) if guided else sampler
         width = spec.width
         if is_blend:
-            crosses = screen_crosses(data, spec, pilot)
+            crosses = screen_crosses(learnt, spec, pilot)
             spec = with_discovered_features(data, spec, pilot)
         # A new feature shows that the pilot's coarse bins may have missed detail. But bins are
         # quantiles of a bag, so in a guided one they are narrow where the events are.
@@ -114,6 +122,7 @@ def fit(data: PreparedData, options: TrainOptions) -> UncalibratedFit:
     n_bags = None if isinstance(options.n_bags, str) else options.n_bags
     bags = max(data.split.folds, n_bags or 0)
     sample = draw_sample(data, sampler, bags, for_encodings=bool(spec.encodings or crosses))
+    sample = data.learnt(sample)
     if pilot and is_late:
         sample = pilot.model.with_risks(sample, data.uniform_sample)
     if pilot and any(learner.takes_combinations for learner in learners):
@@ -142,12 +151,19 @@ def calibrate_and_choose_threshold(
         scorers = _quantile_mapped(data, fitted)
     predictor = ensemble_predictor(fitted.spec, fitted.final)
     predictor = centred(data, predictor) if options.has_shapes else predictor
-    held_out = judged = score_folds(data, "Scoring held-out rows", scorers)
+    predictor = structs.replace(predictor, exposure=data.exposure)
+    scores, exposure = score_folds(data, "Scoring held-out rows", scorers), data.exposure
+    held_out, judged, at_risk = scores.log_odds, scores.log_odds, scores.at_risk
     if reader.adjusts_labels:
-        judged = score_folds(replace(data, table=data.table.judging()), "Judging them", scorers)
+        judging = replace(data, table=data.table.judging())
+        judged = score_folds(judging, "Judging them", scorers).log_odds
+    if exposure and at_risk and options.calibration != "none":
+        exposure = at_risk.calibrated(exposure)
     calibration, base_rate_findings = fit_calibration(held_out, options.calibration), []
     follows = data.split.forward and options.follows_base_rate and data.has_final_labels
     if follows and (shift := latest_base_rate_shift(data, predictor, calibration)):
+        exposure = with_rates_shifted(exposure, held_out, calibration, calibration.shifted(shift))
+        at_risk = at_risk_at_shifted_rate(at_risk, calibration, shift)
         held_out, judged = (
             at_shifted_rate(rows, calibration, shift) for rows in (held_out, judged)
         )
@@ -172,9 +188,10 @@ def calibrate_and_choose_threshold(
         history=data.history,
         joins=data.joins,
         name_columns=data.name_columns,
+        exposure=exposure,
     ).with_cost_ranges(held_out)
     findings, is_moved = [*findings, *base_rate_findings], bool(base_rate_findings)
-    return CalibratedFit(model, fitted, held_out, findings, scorers, is_moved, judged)
+    return CalibratedFit(model, fitted, held_out, findings, scorers, is_moved, judged, at_risk)
 
 
 def _quantile_mapped(data: PreparedData, fitted: UncalibratedFit) -> Scorers:
@@ -193,7 +210,8 @@ def _quantile_mapped(data: PreparedData, fitted: UncalibratedFit) -> Scorers:
     if not split.forward:
         quantile_map = QuantileMap.of(np.concatenate(list(single.values())), final)
         return {
-            fold: MappedPredictor(bag, quantile_map) for fold, bag in fitted.fold_scorers.items()
+            fold: MappedPredictor(bag, quantile_map, data.exposure)
+            for fold, bag in fitted.fold_scorers.items()
         }
     scorers = {}
     for fold, bag in fitted.fold_scorers.items():
@@ -202,12 +220,13 @@ def _quantile_mapped(data: PreparedData, fitted: UncalibratedFit) -> Scorers:
         # was not.
         so_far = split.train_mask(rows.targets, rows.fold_ids, fold) | (rows.fold_ids == fold)
         so_far |= so_far.sum() < _MIN_MAPPING_ROWS
-        scorers[fold] = MappedPredictor(bag, QuantileMap.of(single[fold][so_far], final[so_far]))
+        quantile_map = QuantileMap.of(single[fold][so_far], final[so_far])
+        scorers[fold] = MappedPredictor(bag, quantile_map, data.exposure)
     return scorers
 
 
 def _each_bag_calibrated(data: PreparedData, fitted: UncalibratedFit) -> UncalibratedFit:
     """Calibrate before averaging, as an average lacks the exact zeros of a single random forest."""
-    held_out = score_folds(data, "Calibrating the bags", fitted.fold_scorers)
+    held_out = score_folds(data, "Calibrating the bags", fitted.fold_scorers).log_odds
     sigmoid = fit_calibration(held_out, "sigmoid")
     return fitted.rescaled(sigmoid.slope, sigmoid.intercept)

@@ -12,12 +12,13 @@ from rarecast._core.hashing import draw, hash_rows
 from rarecast._dataset.encoder import TrainingEncoder
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.split import Split
-from rarecast._metrics.scores import Scored
 from rarecast._model.ensemble import CHUNK_ROWS
+from rarecast._model.exposure import Exposure
 from rarecast._model.model import Predictor
 from rarecast._rows.bound import Rows, ScoredBatch
-from rarecast._scan import collect
-from rarecast._scoring.collectors import ScoreAccumulator
+from rarecast._scan import scan
+from rarecast._scoring.at_risk import RowsAtRisk
+from rarecast._scoring.collectors import LabelledScores, ScoreAccumulator
 
 Scorers = Mapping[int, Callable[[Floats], Floats]]
 
@@ -48,14 +49,21 @@ class FoldScorer:
         log_odds = log_odds_by_fold(self.scorers, sample.matrix, fold_ids)[wanted]
         targets, others = rows.targets.take(wanted), rows.targets.take(~wanted)
         unscored = Rows(rows.whole, rows.start, others)
-        return ScoredBatch(rows.whole, rows.start, targets, log_odds, self.calibration, unscored)
+        inputs = None if targets.duration is None else sample.matrix[wanted]
+        scores = log_odds, self.calibration, unscored
+        return ScoredBatch(rows.whole, rows.start, targets, *scores, inputs=inputs)
 
 
-def score_folds(data: PreparedData, stage: str, scorers: Scorers) -> Scored:
+def score_folds(data: PreparedData, stage: str, scorers: Scorers) -> LabelledScores:
     """Return the out-of-fold log-odds of every training row that has a fold's model."""
-    rows = np.sum(data.uniform_sample.rows_represented())
-    collector = ScoreAccumulator.of(rows, data.table.reader).collector()
-    return collect(data.table.scored(FoldScorer(data.encoder, scorers)), collector, stage)
+    rows, reader = np.sum(data.uniform_sample.rows_represented()), data.table.reader
+    scores, at_risk = (
+        ScoreAccumulator.of(rows, reader).collector(),
+        RowsAtRisk.collector(reader.roles, rows),
+    )
+    batches = data.table.scored(FoldScorer(data.encoder, scorers))
+    results = scan(batches, scores, at_risk, stage=stage)
+    return LabelledScores(results[scores], at_risk=results.get(at_risk))
 
 
 def log_odds_by_fold(scorers: Scorers, matrix: Floats, fold_ids: Ints) -> Floats:
@@ -135,7 +143,9 @@ class MappedPredictor:
 
     predictor: Predictor
     quantile_map: QuantileMap
+    exposure: Exposure | None = None  # with one, it is the log rates that are mapped
 
     def __call__(self, inputs: Floats) -> Floats:
         """Return the mapped log-odds of each row."""
-        return self.quantile_map(self.predictor(inputs), inputs)
+        scores = self.quantile_map(self.predictor(inputs), inputs)
+        return self.exposure.log_odds(scores, inputs) if self.exposure else scores

@@ -12,6 +12,7 @@ from rarecast._core.odds import sigmoid
 from rarecast._dataset.encoder import TrainingEncoder
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
+from rarecast._model.exposure import Exposure
 from rarecast._rows.bound import Rows
 from rarecast._scan import Collector, collect
 from rarecast._training.pilot import PilotModel
@@ -32,12 +33,13 @@ class Sampler:
     mean: float
     pilot: PilotModel | None = None
     scale: float = 0.0
+    exposure: Exposure | None = None
 
     def keep_rate(self, matrix: Floats, fold_ids: Ints) -> Floats:
         """Return each row's keep rate."""
         if self.pilot is None:
             return np.full(len(fold_ids), self.mean)
-        probability = sigmoid(self.pilot.log_odds(matrix, fold_ids))
+        probability = _probability(self.pilot, self.exposure, matrix, fold_ids)
         return np.minimum(1, _UNIFORM_SHARE * self.mean + self.scale * probability)
 
 
@@ -58,12 +60,19 @@ def guided_sampler(data: PreparedData, pilot: PilotModel, mean_rate: float) -> S
     from scipy.optimize import brentq
 
     non_events = data.uniform_sample.take(~data.uniform_sample.targets.event)
-    probability = sigmoid(pilot.log_odds(non_events.matrix, non_events.fold_ids))
+    probability = _probability(pilot, data.exposure, non_events.matrix, non_events.fold_ids)
     minimum = _UNIFORM_SHARE * mean_rate
     log_scale = brentq(
         lambda x: np.minimum(1, minimum + np.exp(x) * probability).mean() - mean_rate, -50, 200
     )
-    return Sampler(mean_rate, pilot, float(np.exp(log_scale)))
+    return Sampler(mean_rate, pilot, float(np.exp(log_scale)), data.exposure)
+
+
+def _probability(
+    pilot: PilotModel, exposure: Exposure | None, matrix: Floats, fold_ids: Ints
+) -> Floats:
+    scores = pilot.log_odds(matrix, fold_ids)
+    return sigmoid(exposure.log_odds(scores, matrix) if exposure else scores)
 
 
 def draw_sample(data: PreparedData, sampler: Sampler, bags: int, *, for_encodings: bool) -> Sample:

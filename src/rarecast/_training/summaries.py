@@ -128,9 +128,8 @@ def importance_of(data: PreparedData, model: FrozenModel) -> dict[str, float]:
     # Centre the effects on the table's mean, as the bags have too many events.
     effects -= np.average(effects, axis=0, weights=weights)
     sizes = np.average(np.abs(effects), axis=0, weights=weights)
-    return {
-        model.schema.columns[j].name: float(sizes[j]) for j in np.argsort(-sizes, kind="stable")
-    }
+    order = (j for j in np.argsort(-sizes, kind="stable") if j != data.exposure_input)
+    return {model.schema.columns[j].name: float(sizes[j]) for j in order}
 
 
 def drift_reference(data: PreparedData, calibrated: CalibratedFit) -> DriftReference:

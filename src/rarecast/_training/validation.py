@@ -13,6 +13,7 @@ from rarecast._model.model import FrozenModel
 from rarecast._policies.policy import Policy, Setting
 from rarecast._policies.registry import policy_for
 from rarecast._scan import collect, scan
+from rarecast._scoring.at_risk import RowsAtRisk
 from rarecast._scoring.collectors import (
     LabelledScores,
     LatestScores,
@@ -42,28 +43,30 @@ def validate(
 
     The scores that a model keeps may be pooled, so segments have a collector of their own.
     """
-    model, test, timed, scorers = fit.model, None, None, fit.fold_scorers
+    model, test, timed, at_risk, scorers = fit.model, None, None, None, fit.fold_scorers
     table = data.table.judging()
     time, labelling = table.reader.roles.time, labelling_of(table.reader, policy.rule)
     if data.split.has_test:
         test_rows = data.rows - data.uniform_sample.rows_represented().sum()
         test = ScoreAccumulator.of(test_rows, data.table.reader, model).collector()
         timed = timed_rows(time, test_rows) if time else None
+        at_risk = RowsAtRisk.collector(table.reader.roles, test_rows)
         scorers = {TEST: model.log_odds}
     latest = None if test else _latest_out_of_fold(data, fit)
     segments = single_rows(by) if by or policy.rule.ranks_by_saving else None
     tally = policy.collector()
     if not (test or segments or tally):
-        return LabelledScores(fit.judged, latest=latest, labelling=labelling), None
+        scores = LabelledScores(fit.judged, latest=latest, labelling=labelling, at_risk=fit.at_risk)
+        return scores, None
     batches = table.scored(FoldScorer(data.encoder, scorers, model.calibration))
-    results = scan(batches, test, segments, tally, timed, stage="Testing")
+    results = scan(batches, test, segments, tally, timed, at_risk, stage="Testing")
     latest = LatestScores.of(*results[timed]) if timed else latest
     scores = results.get(segments) or LabelledScores(results.get(test) or fit.judged)
     if segments and not test and fit.is_base_rate_moved:
         factors = _weight_factors(scores.log_odds, fit.judged)
         scores = replace(scores, log_odds=scores.log_odds.reweighted(factors))
     scores = replace(scores, tally=results.get(tally), latest=latest, labelling=labelling)
-    return scores, results.get(test)
+    return replace(scores, at_risk=results.get(at_risk) or fit.at_risk), results.get(test)
 
 
 def _latest_out_of_fold(data: PreparedData, fit: CalibratedFit) -> LatestScores | None:
@@ -71,6 +74,8 @@ def _latest_out_of_fold(data: PreparedData, fit: CalibratedFit) -> LatestScores 
     sample, time = data.uniform_sample, data.table.reader.roles.time
     # The sample's blocked rows have drawn labels, on which no figure may rest.
     if time is None or fit.held_out.events <= LATEST_EVENTS or data.table.reader.blocks:
+        return None
+    if data.table.censoring:  # nor has the sample the weights that allow for censoring
         return None
     sample = sample.take(np.isin(sample.fold_ids, list(fit.fold_scorers)))
     assert sample.targets.time is not None
@@ -98,7 +103,6 @@ def _weight_factors(rows: Scored, held_out: Scored) -> Floats:
     for event in (False, True):
         in_class, entries = rows.event == event, pooled.take(pooled.event == event)
         entry = (entries.score.searchsorted(rows.score[in_class], "right") - 1).clip(0)
-        factors[in_class] = (
-            entries.weights[entry] / np.bincount(entry, rows.weights[in_class])[entry]
-        )
+        totals = np.bincount(entry, rows.weights[in_class]).clip(1e-300)
+        factors[in_class] = entries.weights[entry] / totals[entry]
     return factors

@@ -142,7 +142,7 @@ def _uncorrected(fitted: UncalibratedFit) -> UncalibratedFit:
 
 
 def _constant(data: PreparedData, fitted: UncalibratedFit) -> UncalibratedFit:
-    sample = data.uniform_sample
+    sample = data.learnt(data.uniform_sample)
     rate = np.average(sample.targets.event, weights=sample.weights() * sample.rows_represented())
     bag = FittedBag(BagModel(float(logit(rate))), ())
     return replace(fitted, by_fold=dict.fromkeys(fitted.by_fold, bag), final=[bag])

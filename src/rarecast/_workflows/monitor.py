@@ -95,7 +95,11 @@ def monitor(
             target=roles.target,
             time=None,
         )
-    roles = roles if labels else structs.replace(roles, labels=LabelColumns())
+    roles = (
+        roles
+        if labels
+        else structs.replace(roles, labels=LabelColumns(), exposure=None, follow_up=None)
+    )
     maturity = maturity_of(roles, times, table, history if model.history else None, runner, extent)
     observed = observe(table, roles, model.classes, maturity, runner)
     maturity = observed.maturity and observed.maturity.judging()

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._assessment.assess import assess, explanation_of
+from rarecast._assessment.at_risk import kept_from, with_time_at_risk
 from rarecast._assessment.corroboration import after_retuning, corroborate
 from rarecast._assessment.fair_rows import sampled_rate
 from rarecast._assessment.labelled import ScoredTable, score_labelled
@@ -49,12 +50,13 @@ from rarecast._metrics.tolerances import BASE_RATE
 from rarecast._model.artifact import Artifact, TuningRecord
 from rarecast._monitoring.latest import latest_stretch
 from rarecast._rows.maturity import Maturity
+from rarecast._scoring.at_risk import with_rates_shifted
 from rarecast._scoring.collectors import LabelledScores, TimedScores, for_storage
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide, fixed_decision, require_floor
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.rules import Rule, ThresholdRule, parse_rule
-from rarecast._training.base_rate import at_shifted_rate
+from rarecast._training.base_rate import at_risk_at_shifted_rate, at_shifted_rate
 
 _MAX_RATE_RATIO = 1.25  # a ratio of mean probabilities
 # The rise in the odds of an event that means a sample: where events are as common as in a
@@ -121,9 +123,11 @@ def retune(
     rates = None if prevalence is None else (artifact.held_out.event_rate, prevalence)
     artifact = _calibrated(artifact, calibration, prevalence)
     of_all_rows, shift, of_rate = artifact.model.calibration, 0.0, list[Finding]()
+    at_risk = rows.scores.at_risk if rows and prevalence is None else None
     if rows and rows.timed and prevalence is None and calibration != "none":
         shift, of_rate = _latest_shift(rows.timed, rows.maturity, of_all_rows, allow)
         artifact = _shifted(artifact, shift) if shift else artifact
+        at_risk = at_risk_at_shifted_rate(at_risk, of_all_rows, shift)
     of_rate += enforce(_sampled_findings(old, artifact, table) if prevalence is None else [], allow)
     artifact, findings = _with_threshold(artifact, rule)
     require_floor(findings, allow)
@@ -156,6 +160,12 @@ def retune(
     earlier = old.evidence.findings if old.evidence and not (calibration or prevalence) else ()
     kept = OUTLASTS_A_NEW_THRESHOLD.among(earlier)
     artifact = _with_evidence(artifact, change, [*findings, *kept], again, corroboration, labelling)
+    if evidence := artifact.evidence:
+        evidence = with_time_at_risk(
+            evidence, {"model": artifact.model}, {"model": at_risk}, "model"
+        )
+        evidence = evidence if calibration or prevalence else kept_from(old.evidence, evidence)
+        artifact = structs.replace(artifact, evidence=evidence)
     return artifact, [*table_findings, *findings]
 
 
@@ -184,7 +194,9 @@ def _with_rows(
     decay, refusals = [] if labelling.hidden_share else decay, _swapped_findings(roc_auc)
     if rows.blocks.are_unknown if rows.blocks else labelling.hidden_share:
         refusals.append(LABELS_CHOSEN(table=table.name))
-    if 2 * log_odds.events < log_odds.rows:
+    if model.exposure and rows.scores.at_risk and 0 < log_odds.events < log_odds.rows:
+        model = structs.replace(model, exposure=rows.scores.at_risk.calibrated(model.exposure))
+    if 2 * log_odds.events < log_odds.rows and not rows.roles.follow_up:
         weights = log_odds.weights / log_odds.counts
         refusals += class_weight_findings(log_odds.event, weights, rows.roles.weight)
     findings = [*enforce([*rows.findings, *refusals], table.allow), *decay]
@@ -223,13 +235,14 @@ def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None
         if not 0 < rate < 1:
             raise DataError("prevalence: the rows need both events and non-events. Give more.")
         factors = prevalence / rate, (1 - prevalence) / (1 - rate)
+        moved = calibration.shifted(math.log(prevalence_factor(rate, prevalence)))
+        exposure, calibration = with_rates_shifted(model.exposure, rows, calibration, moved), moved
         rows = rows.reweighted(np.where(rows.event, *factors))
         test, judged = (
             other and other.reweighted(np.where(other.event, *factors)) for other in (test, judged)
         )
-        calibration = calibration.shifted(math.log(prevalence_factor(rate, prevalence)))
         reference = model.reference and at_event_rate(model.reference, prevalence)
-        model = structs.replace(model, reference=reference)
+        model = structs.replace(model, reference=reference, exposure=exposure)
     prevalence = prevalence or artifact.prevalence
     if prevalence and calibration.method == "none":  # nothing else has set the intercept
         calibration = fit_intercept(rows)
@@ -274,7 +287,9 @@ def _shifted(artifact: Artifact, shift: float) -> Artifact:
     rows = at_shifted_rate(artifact.held_out, calibration, shift)
     judged = artifact.judged and at_shifted_rate(artifact.judged, calibration, shift)
     reference = model.reference and at_event_rate(model.reference, rows.event_rate)
-    model = structs.replace(model, calibration=calibration.shifted(shift), reference=reference)
+    moved = calibration.shifted(shift)
+    exposure = with_rates_shifted(model.exposure, artifact.held_out, calibration, moved)
+    model = structs.replace(model, calibration=moved, reference=reference, exposure=exposure)
     return structs.replace(artifact, model=model, held_out=rows, judged=judged)
 
 

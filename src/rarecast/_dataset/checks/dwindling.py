@@ -23,7 +23,7 @@ def dwindling_findings(rows: Targets, keep_rate: float, roles: Roles) -> list[Fi
 
     A real change is a step or a long trend, so neither of those counts.
     """
-    if rows.time is None or roles.time is None or roles.labels.time:
+    if rows.time is None or roles.time is None or roles.labels.time or roles.time_at_risk:
         return []
     starts = rows.time.min() + np.ptp(rows.time) * np.array(_CUTS)
     stretch = starts.searchsorted(rows.time)

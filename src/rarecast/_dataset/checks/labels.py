@@ -64,6 +64,8 @@ def label_findings(
         counted = shuffled[np.unique(keys, axis=0, return_index=True)[1]]
     if rows.reported is not None:  # young rows have few events yet
         counted = counted[rows.reported[counted] > _MOSTLY_REPORTED]
+    if roles.time_at_risk:  # so have rows that were watched only briefly
+        return []
     for column in dates:
         times = rows.time
         if times is None:

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import draw
 from rarecast._core.time.duration import DAY
@@ -31,7 +32,9 @@ _SHARE_OF_VALUES, _SHARE_OF_RANGES = 0.2, 0.8
 _COMMON_RATE, _SHARE_IF_COMMON, _MAX_RATE = 0.2, 0.5, 1 / 3
 
 
-def leak_findings(sample: Sample, schema: Schema, frame: pl.DataFrame) -> list[Finding]:
+def leak_findings(
+    sample: Sample, schema: Schema, frame: pl.DataFrame, exposure: Column | None = None
+) -> list[Finding]:
     """Refuse the columns that predict the label almost perfectly. ``frame`` holds the sample."""
     rows, labels = _labels_of(sample)
     if labels is None:
@@ -52,7 +55,7 @@ def leak_findings(sample: Sample, schema: Schema, frame: pl.DataFrame) -> list[F
             leaks = leaks or _number_leaks(local % DAY, labels)
         if feature.column.kind == "text":
             leaks = leaks or _words_leak(frame[name].alias("").filter(rows), event)
-        if leaks:
+        if leaks and feature.column != exposure:
             leaking.append(f'"{name}"')
     if not leaking:
         return _pair_findings(columns, schema, labels)

@@ -4,11 +4,11 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._core.arrays import Floats
-from rarecast._core.column import Column
+from rarecast._core.column import Roles
 from rarecast._core.finding import Finding
 from rarecast._dataset.sample import Sample
 from rarecast._features.inputs import Schema
-from rarecast._features.ranges import range_of, range_of_dates
+from rarecast._features.ranges import range_of, range_of_dates, range_of_exposures
 from rarecast._features.special_values import missing_codes
 from rarecast._findings.rules import COST_IS_A_CODE
 from rarecast._rows.targets import Targets
@@ -19,9 +19,9 @@ _ROW_DIGITS, _MIN_DIGITS = 4.5, 1.5
 _STEP_ROWS = 2000
 
 
-def with_ranges(schema: Schema, sample: Sample, time: Column | None) -> Schema:
+def with_ranges(schema: Schema, sample: Sample, roles: Roles) -> Schema:
     """Give each number and date but the time its `range`, and each number its `step`."""
-    targets, inputs = sample.targets, list(schema.inputs)
+    targets, inputs, time = sample.targets, list(schema.inputs), roles.time
     orders = [order for order in (targets.position, targets.time) if order is not None]
     numbers = [j for j, c in enumerate(schema.columns) if c.kind == "number" and c != time]
     spreads = {j: spread for j in numbers if (spread := _unrounded_spread(sample.matrix[:, j]))}
@@ -36,6 +36,8 @@ def with_ranges(schema: Schema, sample: Sample, time: Column | None) -> Schema:
     for j, column in enumerate(schema.columns):
         if column.kind == "date" and column != time:
             inputs[j] = structs.replace(inputs[j], range=range_of_dates(sample.matrix[:, j]))
+        elif column == roles.exposure:
+            inputs[j] = structs.replace(inputs[j], range=range_of_exposures(sample.matrix[:, j]))
     return Schema(tuple(inputs))
 
 

@@ -34,7 +34,9 @@ def table_findings(
     sample: Sample, frame: pl.DataFrame, schema: Schema, roles: Roles, split: Split
 ) -> list[Finding]:
     """Look for leaking columns, near copies and an event rate that moves with time."""
-    findings = leak_findings(sample, schema, frame) + near_copy_findings(sample, schema)
+    findings = leak_findings(sample, schema, frame, roles.exposure) + near_copy_findings(
+        sample, schema
+    )
     if sample.targets.event.mean() < 0.5:
         findings += class_weight_findings(sample.targets.event, sample.targets.weight, roles.weight)
     if roles.time:
@@ -44,7 +46,9 @@ def table_findings(
     if isinstance(split, GroupTimeSplit) and (unused := sample.fold_ids == UNUSED).any():
         share = np.average(unused, weights=sample.rows_represented())
         findings.append(ROWS_UNUSED(share=percentage(share)))
-    return findings + (_rate_drift(sample, roles.time.name) if roles.time else [])
+    if roles.time and not roles.time_at_risk:  # later rows have had less time for an event
+        findings += _rate_drift(sample, roles.time.name)
+    return findings
 
 
 def _unit_findings(sample: Sample, schema: Schema, time: Column) -> list[Finding]:

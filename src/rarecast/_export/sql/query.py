@@ -55,7 +55,7 @@ class _QueryWriter:
             self._compute(step)
         results = [self._refer(node) for node in graph.outputs.values()]
         if self._dialect.layout == "correlated":
-            return self._for_each_row(graph, *results)
+            return self._for_each_row(graph, results)
         own: exp.Expr = exp.Star(except_=[exp.column(name) for name in self._added])
         if self._dialect.layout == "record":
             own = exp.Dot(this=exp.Paren(this=exp.column(_RECORD)), expression=exp.Star())
@@ -141,18 +141,26 @@ class _QueryWriter:
             if isinstance(node, Read) and node.column.kind != "category"
         ]
 
-    def _for_each_row(self, graph: Graph, probability: exp.Expr, *others: exp.Expr) -> exp.Select:
+    def _for_each_row(self, graph: Graph, values: list[exp.Expr]) -> exp.Select:
         """Use json_each as SQLite's lateral join. QUOTE keeps every digit of a number."""
-        exact = exp.Anonymous(this="QUOTE", expressions=[probability])
-        row: exp.Expr = exp.Anonymous(this="JSON_ARRAY", expressions=[exact, *others])
+        are_numbers = [name in ("probability", "rate") for name in graph.outputs]
+        exact = [
+            exp.Anonymous(this="QUOTE", expressions=[value]) if is_number else value
+            for value, is_number in zip(values, are_numbers, strict=True)
+        ]
+        row: exp.Expr = exp.Anonymous(this="JSON_ARRAY", expressions=exact)
         if faults := self._unreadable(graph):
             row = exp.Case(ifs=[exp.If(this=f, true=exp.Null()) for f in faults], default=row)
         scores = _select([exp.Anonymous(this="JSON_ARRAY", expressions=[row])], self._previous())
         scores.set("with_", exp.With(expressions=self._steps))
         json_each = exp.Anonymous(this="JSON_EACH", expressions=[exp.Subquery(this=scores)])
         name = f"{PREFIX}scores"
-        results = [f"CAST(NULLIF({name}.value ->> 0, 'NULL') AS REAL)"]
-        results += [f"{name}.value ->> {index + 1}" for index in range(len(others))]
+        results = [
+            f"CAST(NULLIF({name}.value ->> {i}, 'NULL') AS REAL)"
+            if is_number
+            else f"{name}.value ->> {i}"
+            for i, is_number in enumerate(are_numbers)
+        ]
         parsed: list[exp.Expr] = [sqlglot.parse_one(result, dialect="sqlite") for result in results]
         query = _select([_star(_SOURCE), *self._outputs(graph, parsed)], self._source())
         query.set("joins", [exp.Join(this=_aliased(exp.Table(this=json_each), name), kind="CROSS")])

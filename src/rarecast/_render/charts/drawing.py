@@ -20,7 +20,15 @@ from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError, check_choice
 from rarecast._evaluation.curves import CURVES, curve
 from rarecast._evaluation.results import Explanation
-from rarecast._render.charts import bands, decisions, monitoring, others, probabilities, timeline
+from rarecast._render.charts import (
+    at_risk,
+    bands,
+    decisions,
+    monitoring,
+    others,
+    probabilities,
+    timeline,
+)
 from rarecast._render.charts.shapes import draw_calibration, draw_shape
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.monitoring.periods import MonitoredPeriods
@@ -36,6 +44,9 @@ _DRAW: dict[str, Callable[[Axes, pl.DataFrame, Lookup], None]] = {
     "net_benefit": decisions.net_benefit,
     "importance": others.importance,
     "delays": others.delays,
+    "counts_by_risk": at_risk.counts_by_risk,
+    "counts_by_exposure": at_risk.counts_by_exposure,
+    "incidence": at_risk.incidence,
     "actual": others.actual,
     "residuals": others.residuals,
 }

@@ -103,8 +103,18 @@ def _subject(results: Lookup) -> str:
         return f"{measured}."
     target = evidence.provenance.target or "the label"
     label = f' (where {target} is "{evidence.classes.positive}")' if evidence.classes else ""
+    if section := evidence.at_risk:
+        label = (
+            f" within the horizon{label}"
+            if section.horizon
+            else f' (rows in which "{target}" has any)'
+        )
     rate, weighted = results.value("event_rate"), ""
-    if rate and not math.isclose(rate, evidence.events / evidence.rows, rel_tol=0.005):
+    if (
+        rate
+        and not (section and section.horizon)
+        and not math.isclose(rate, evidence.events / evidence.rows, rel_tol=0.005)
+    ):
         weighted = f" The rows are reweighted, to an event rate of {results.shown('event_rate')}."
     model = f' The model is "{evidence.model_file}".' if evidence.model_file else ""
     return f"{measured}, with {plural(evidence.events, 'event')}{label}.{weighted}{model}"

@@ -3,6 +3,7 @@
 from rarecast._assessment.checks import CheckResult
 from rarecast._core.time.duration import length_in_words
 from rarecast._render.content import numbers
+from rarecast._render.content.at_risk import at_risk_point
 from rarecast._render.content.blocks import Point, Tone
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.money import cost_point
@@ -57,6 +58,7 @@ _RANKING: Replies = {
 def classifier_points(results: Lookup) -> list[Point]:
     """Answer each question that these results can answer."""
     asked = (
+        at_risk_point,
         flag_point,
         _refit,
         labels_point,

@@ -1,6 +1,6 @@
 """What a report holds without its charts: in short for a terminal or a notebook, or in full."""
 
-from rarecast._render.content import bands, money, periods, segments, tables, validation
+from rarecast._render.content import at_risk, bands, money, periods, segments, tables, validation
 from rarecast._render.content.answer import answer
 from rarecast._render.content.blocks import Answer, ReportTable
 from rarecast._render.content.lookup import Lookup
@@ -40,6 +40,7 @@ def in_full(results: Lookup) -> tuple[Answer, list[ReportTable]]:
         *tables.metric_tables(results),
         tables.difference_table(results),
         bands.band_table(results),
+        *at_risk.count_tables(results),
         tables.segment_table(results),
         *segments.disparity_tables(results),
         tables.origin_table(results.evidence),

@@ -17,6 +17,7 @@ _FAMILIES: dict[str, str] = {
     "money": "Money",
     "ranking": "Ranking",
     "probability": "Probabilities",
+    "counts": "Expected counts",
     "regression": "Errors",
 }
 _MAIN = {
@@ -26,6 +27,7 @@ _MAIN = {
     ),
     "regression": ("mae", "rmse", "mape", "r2", "bias"),
 }
+_OF_COUNTS = ("poisson_deviance", "expected_over_observed")
 _OF_ALERTS = ("precision", "recall", "f1")
 _UNDIRECTED = ("mean_probability", "event_rate", "bias")  # neither more nor less is better
 _BY_SEGMENT = {
@@ -37,6 +39,7 @@ _BY_SEGMENT = {
 def main_table(results: Lookup) -> ReportTable:
     """Return the few metrics that matter most; for several models, a row each."""
     metrics = _measurable(results, _MAIN[results.evidence.task])
+    metrics += [metric for metric in _OF_COUNTS if results.value(metric) is not None]
     if len(results.models) == 1:
         rows = [_metric_row(results, metric)[:-1] for metric in metrics]
         return ReportTable("", ["Metric", "Estimate", f"{results.confidence} interval"], rows)

@@ -24,6 +24,7 @@ from rarecast._training.features.fold_data import (
 from rarecast._training.pilot import MAX_EVENTS, PilotFit
 
 _MIN_DISTINCT = 20
+_EVENTS_PER_LEVEL, _MAX_LEVELS = 40, 150
 _NON_EVENTS_FOR_CROSSES = 30_000  # more than the pilot has, as each level of a cross has few rows
 _MAX_SHAPE_ROWS = 100_000
 _MAX_CROSS_LEVELS = 50_000
@@ -34,6 +35,8 @@ def base_spec(data: PreparedData, max_levels: int, has_shapes: bool = False) -> 
     """Return the inputs, calendar features, and encodings of the categories with many levels."""
     matrix, targets = data.uniform_sample.matrix, data.uniform_sample.targets
     levels = tuple(len(feature.levels) for feature in data.schema.inputs)
+    if data.exposure:  # a level's rate rests on its few largest rows, and so is a noisy encoding
+        max_levels = max(max_levels, min(targets.event.sum() // _EVENTS_PER_LEVEL, _MAX_LEVELS))
     high_cardinality = [(index, count) for index, count in enumerate(levels) if count > max_levels]
     if (time := data.time_input) is None:
         calendar = calendar_features(data.schema, matrix)
@@ -48,7 +51,7 @@ def base_spec(data: PreparedData, max_levels: int, has_shapes: bool = False) -> 
         levels,
         tuple(derived for derived in calendar if not has_shapes or len(derived.operands) == 1),
         tuple(encoding for category in high_cardinality for encoding in _rate_and_count(*category)),
-        (*dict(high_cardinality), *dates),
+        (*dict(high_cardinality), *dates, *(j for j in [data.exposure_input] if j is not None)),
         monotone=data.monotone,
         shape_rows=matrix[::stride] if has_shapes else None,
     )
@@ -107,7 +110,7 @@ def _quantities(data: PreparedData, sample: Sample) -> list[int]:
         j
         for j, column in enumerate(data.schema.columns)
         if column.kind == "number"
-        and j != data.time_input
+        and j not in (data.time_input, data.exposure_input)
         and j not in data.monotone  # a ratio or a sum can turn round, or go missing, as it grows
         and len(np.unique(sample.matrix[:, j])) >= _MIN_DISTINCT
     ]

@@ -102,7 +102,7 @@ def _model_weights(sample: Sample, split: Split) -> list[Floats]:
     """Return, for each fold, the rows' weights in each of its models."""
     # No row is in an inner fold of the last number, so the last model has them all.
     outside = inner_folds(split, sample.targets)[:, None] != np.arange(MODELS)
-    weight = 1.0 if sample.targets.weights is None else _balanced_weights(sample)
+    weight = 1.0 if sample.rough_weights is None else _balanced_weights(sample)
     trains = train_masks(split, sample.targets, sample.fold_ids)
     # The models share their labels, so a fold's model leaves out the events that came later.
     known = (split.as_known(sample.targets, fold).event for fold in (*split.validated, None))
@@ -129,7 +129,7 @@ def _within_budget(texts: pl.Series, sample: Sample) -> Bools:
 
 def _balanced_weights(sample: Sample) -> Floats:
     """Scale the weights to a mean of 1 in each class. That moves only the intercept."""
-    weight, of_class = sample.targets.weights, sample.targets.event.astype(np.int64)
+    weight, of_class = sample.rough_weights, sample.targets.event.astype(np.int64)
     assert weight is not None
     mean = np.bincount(of_class, weight)[of_class] / np.bincount(of_class)[of_class]
     return (weight / mean).astype(np.float32).astype(np.float64)  # as in `Sample.weights`

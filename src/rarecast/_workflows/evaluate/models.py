@@ -19,6 +19,7 @@ from rarecast._findings.refusals import Allowed, enforce
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._scoring.collectors import LabelledScores
+from rarecast._tables.names import listed
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide, require_floor
 from rarecast._thresholds.rules import Rule, ThresholdRule, parse_rule
@@ -43,6 +44,7 @@ def evaluate_models(
     The first is the baseline. Also return the findings on how the table was read.
     """
     table, history = unseen_records(list(artifacts.values()), table, history, target, runner)
+    _check_same_question(artifacts)
     # One set of roles decides which rows count, and how much, for all the models.
     roles = _shared_roles([artifact.roles for artifact in artifacts.values() if artifact.roles])
     decided, scores, findings = {}, dict[str, ScoredTable](), {}
@@ -104,6 +106,25 @@ def _decided(
     require_floor(rule_findings, allow)
     model = structs.replace(model, decision=decision)
     return structs.replace(artifact, model=model), rule_findings
+
+
+def _check_same_question(artifacts: Mapping[str, Artifact]) -> None:
+    """Refuse models whose probabilities are for different stretches of time."""
+
+    def question(roles: Roles | None) -> str:
+        if roles and (follow_up := roles.follow_up):
+            competing = f", with {listed(sorted(follow_up.competing))} competing" * bool(
+                follow_up.competing
+            )
+            return f'within {follow_up.horizon:g} of "{follow_up.duration.name}"{competing}'
+        return f'within "{roles.exposure.name}"' if roles and roles.exposure else "for no set time"
+
+    (baseline, ours), *others = ((name, question(a.roles)) for name, a in artifacts.items())
+    for name, theirs in (pair for pair in others if pair[1] != ours):
+        raise UsageError(
+            f'Model "{baseline}" gives the risk {ours}, and "{name}" {theirs}, so they cannot be '
+            "compared. Train both with the same exposure, or the same duration and horizon."
+        )
 
 
 def _check_same_events(

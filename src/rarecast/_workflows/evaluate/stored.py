@@ -17,6 +17,7 @@ from rarecast._core.odds import logit
 from rarecast._core.runner import Threads, silent
 from rarecast._evaluation.results import Labelling
 from rarecast._findings.refusals import enforce
+from rarecast._roles.stores import refuse_times_at_risk
 from rarecast._rows.bound import BoundTable, Rows, ScoredBatch
 from rarecast._rows.labels import count_labels
 from rarecast._rows.observation import observe
@@ -49,6 +50,7 @@ def judged_records(
 ) -> JudgedRecords:
     """Read the records that have a value in every column, as for a saved model."""
     whole, runner, classes = store.table, Threads(), store.columns.layout.classes
+    refuse_times_at_risk(whole.name, None, classes.others == "non-events")
     # The model in use flagged its audited records, and only the audit let them through.
     store = store.with_value(
         store.columns.names["prediction"], store.flags("audited") & store.served, classes.positive

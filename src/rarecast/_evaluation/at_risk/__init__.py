@@ -1,0 +1,1 @@
+"""The figures of rows that were not watched equally long."""

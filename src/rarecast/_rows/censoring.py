@@ -1,0 +1,161 @@
+"""The weights by which rows with a known outcome stand for the censored ones.
+
+They are inverse probabilities of censoring (Robins and Rotnitzky 1992), estimated within strata of
+rows that are censored alike. In one stratum, the weighted share of events is the Aalen-Johansen
+estimate. Where too few of a stratum's rows are followed to the horizon, its events so far stand
+for those to come, at the pace of the training rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.column import FollowUp
+from rarecast._metrics.statistic import Quantiles
+from rarecast._metrics.survival import LifeTable
+from rarecast._rows.strata import Ends, Strata, find_strata
+from rarecast._rows.targets import Targets
+
+# A stratum is followed for as long as this many rows, and this share of them, are uncensored.
+_MIN_AT_RISK, _MIN_UNCENSORED = 10, 0.05
+_BAND_EDGES = (0.4, 0.7, 0.9)
+_MIN_PROGRESS = 0.15  # a stratum that is followed for less of its hazard than this is left out
+
+
+class FollowedRows(NamedTuple):
+    """Rows with all that may predict their censoring."""
+
+    targets: Targets
+    probability: Floats
+    covariates: Sequence[Floats]
+    period: Ints  # each has strata of its own
+
+
+def progress(follow_up: FollowUp, risk: float, times: Floats | float) -> Floats:
+    """Return the share of its hazard that a row of this risk has passed by some times."""
+    hazards = -np.log1p(-np.array(follow_up.risks))
+    levels = np.log([band[-1] for band in follow_up.risks])
+    shares = [np.interp(np.log(risk), levels, by_band) for by_band in hazards.T / hazards[:, -1]]
+    return np.asarray(np.interp(times, [0, *follow_up.times], [0, *shares]))
+
+
+def risk_bands_of(risk: Floats, weight: Floats) -> list[Bools]:
+    """Mark the rows of a few bands, from the safest. The riskier bands are the smaller."""
+    edges = np.unique(Quantiles(risk, weight).at(_BAND_EDGES))
+    band = edges[edges < risk.max()].searchsorted(risk)
+    return [band == index for index in range(band.max() + 1)]
+
+
+@dataclass(frozen=True)
+class _Stratum:
+    """One stratum's censoring, up to the time to which it can be followed."""
+
+    end: float
+    risk: float  # its rows' mean probability
+    times: Floats
+    uncensored: Floats  # the chance of it just before each of those times
+    # The factors that give the two classes the shares that they would have at the horizon.
+    of_events: float = 1.0
+    of_survivors: float = 1.0
+
+    @classmethod
+    def of(cls, rows: Targets, probability: Floats, follow_up: FollowUp) -> "_Stratum":
+        assert rows.duration is not None
+        assert rows.competes is not None
+        assert rows.weight is not None
+        if not len(rows):
+            return cls(0.0, 0.5, np.zeros(1), np.ones(1), 0.0, 0.0)
+        table = LifeTable.of(rows.duration, rows.event, rows.competes, rows.weight)
+        remaining = np.cumsum(np.bincount(table.index)[::-1])[::-1]
+        is_followed = (remaining >= _MIN_AT_RISK) | (table.uncensored > 1 / 2)
+        is_followed &= table.uncensored >= _MIN_UNCENSORED
+        last = int(np.count_nonzero(is_followed)) - 1
+        # If every row that remains has ended, none was censored, and the outcome is known.
+        is_over = last == len(table.times) - 1 and not table.censored[-1]
+        end = follow_up.horizon if is_over else float(table.times[last])
+        mean = float(np.average(probability, weights=rows.weight))
+        stratum = cls(end, mean, table.times[: last + 1], table.uncensored[: last + 1])
+        if end == follow_up.horizon:
+            return stratum
+        if (passed := float(progress(follow_up, mean, end))) < _MIN_PROGRESS:
+            return replace(stratum, of_events=0.0, of_survivors=0.0)
+        weight = rows.weight * stratum.weights(rows, probability, follow_up) / rows.weight.sum()
+        so_far, ended = weight @ rows.event, weight @ rows.competes
+        risk = min(1 - max(1 - so_far, 0) ** (1 / passed), 1 - ended)
+        survivors = weight.sum() - so_far - ended
+        return replace(
+            stratum,
+            of_events=risk / so_far if so_far else 1.0,
+            of_survivors=max(1 - risk - ended, 0) / survivors if survivors > 0 else 1.0,
+        )
+
+    def weights(self, rows: Targets, probability: Floats, follow_up: FollowUp) -> Floats:
+        assert rows.duration is not None
+        assert rows.competes is not None
+        if not self.of_events:
+            return np.zeros(len(rows))
+        index = self.times.searchsorted(rows.duration).clip(max=len(self.times) - 1)
+        has_ended = (rows.event | rows.competes) & (rows.duration <= self.end)
+        survives = (rows.duration >= self.end) & ~rows.event & ~has_ended
+        # A row that is censored after the stratum's end may still have its event.
+        to_come = np.where(rows.competes, 0, 1 - progress(follow_up, self.risk, rows.duration))
+        factor = has_ended * np.where(rows.event, self.of_events, 1.0)
+        factor += survives * self.of_survivors * (1 - probability) ** to_come
+        return np.asarray(factor / self.uncensored[index])
+
+
+@dataclass(frozen=True)
+class Censoring:
+    """How the rows of one table were censored."""
+
+    follow_up: FollowUp
+    strata: Strata
+    of_strata: Sequence[_Stratum]
+
+    @classmethod
+    def of(
+        cls, sample: FollowedRows, are_categories: Sequence[bool], periods: int, follow_up: FollowUp
+    ) -> "Censoring":
+        """Estimate it from a sample, whose weights stand for all the rows."""
+        rows, probability, covariates, period = sample
+        assert rows.weight is not None
+        assert rows.duration is not None
+        # Censoring matters most where the events are.
+        weight = rows.weight * (1 + probability / np.average(probability, weights=rows.weight))
+        ends = Ends(rows.duration, rows.event, is_censored(rows, follow_up), weight)
+        strata = find_strata(
+            [probability, *covariates], [False, *are_categories], ends, period, periods
+        )
+        members = _members(strata, sample)
+        of_strata = [_Stratum.of(rows.take(m), probability[m], follow_up) for m in members]
+        return cls(follow_up, strata, of_strata)
+
+    @property
+    def can_judge(self) -> bool:
+        """Whether any stratum is followed for long enough."""
+        return any(stratum.of_events for stratum in self.of_strata)
+
+    def weighted(self, rows: FollowedRows) -> Targets:
+        """Return the rows' targets with their weights. A censored row has none."""
+        weights = np.zeros(len(rows.targets))
+        for stratum, members in zip(self.of_strata, _members(self.strata, rows), strict=True):
+            if len(members):
+                own = rows.targets.take(members), rows.probability[members]
+                weights[members] = stratum.weights(*own, self.follow_up)
+        return replace(rows.targets, censoring=weights)
+
+
+def is_censored(rows: Targets, follow_up: FollowUp) -> Bools:
+    """Mark the rows whose follow-up stopped before the horizon, with their outcome unknown."""
+    assert rows.duration is not None
+    assert rows.competes is not None
+    return np.asarray((rows.duration < follow_up.horizon) & ~rows.event & ~rows.competes)
+
+
+def _members(strata: Strata, rows: FollowedRows) -> list[Ints]:
+    stratum = strata.of([rows.probability, *rows.covariates], rows.period)
+    order = np.argsort(stratum, kind="stable")
+    return np.split(order, np.cumsum(np.bincount(stratum, minlength=strata.count))[:-1])

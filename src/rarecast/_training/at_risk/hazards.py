@@ -1,0 +1,185 @@
+"""A hazard for each cause, which says how much of its risk each row was followed for.
+
+The expected number of a row's events is its cumulative hazard up to its duration. Divided by the
+row's odds of an event within the horizon, that is a time at risk under which the learners' odds are
+the odds within the horizon. Where events are rare, the level of the hazard cancels: the hazards say
+when events happen and what competes with them, and the learners how common they are.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from msgspec import structs
+
+from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._dataset.prepare import PreparedData
+from rarecast._dataset.sample import Sample
+from rarecast._learners.base import COARSE_BINS, Learner, TrainingSet, one_blas_thread
+from rarecast._learners.lightgbm.learner import LightGbmLearner
+from rarecast._metrics.survival import LifeTable
+from rarecast._model.ensemble import Ensemble
+from rarecast._rows.censoring import risk_bands_of
+
+_LEARNER = LightGbmLearner(
+    "hazard",
+    {"num_leaves": 8, "learning_rate": 0.2, "num_iterations": 150, "early_stopping_round": 8},
+    COARSE_BINS,
+)
+_PERIODS, _STEPS = 4, 8  # of equal numbers of events: in the horizon, and in each period
+_MAX_EVENTS, _MAX_OTHERS = 8000, 16_000
+_MIN_ENDS = 20  # in each half of the rows; with fewer, a cause has one hazard for all
+_ODDS = 0.05  # the learner's mean odds, low enough for its loss to be the Poisson deviance
+_SURE = 1 - 1e-6
+
+
+@dataclass(frozen=True)
+class _Cause:
+    """One cause's hazard: that of all the rows, times a row's relative hazard in each period."""
+
+    table: LifeTable
+    increments: Floats  # of the hazard of all the rows, at each time of the table
+    halves: Sequence[Ensemble]  # each scores the folds that the other was fitted on
+
+    def relative(self, features: Floats, half: Ints, periods: int) -> Floats:
+        """Return the relative hazards, as rows by periods."""
+        log_hazards = np.zeros((len(features), periods))
+        for index, model in enumerate(self.halves):
+            matrix = np.pad(features[half == index], ((0, 0), (0, 1)))
+            for period in range(periods):
+                matrix[:, -1] = period
+                log_hazards[half == index, period] = model.log_odds(matrix)
+        return np.exp(log_hazards)
+
+    def by_period(self, ends: Floats, duration: Floats) -> Floats:
+        """Return the hazard of all the rows that each row lived through in each period."""
+        passed = self.table.by(np.cumsum(self.increments), np.minimum(duration[:, None], ends))
+        return np.diff(passed, prepend=0)
+
+    def by_step(self, times: Floats) -> Floats:
+        """Return the hazard between some times, on the scale whose exponential is survival."""
+        hazard = np.cumsum(-np.log1p(-self.increments.clip(max=_SURE)))
+        return np.diff(self.table.by(hazard, times), prepend=0)
+
+
+@dataclass(frozen=True)
+class Hazards:
+    """The hazards of the event and of the competing causes, from some of the inputs."""
+
+    inputs: Ints
+    ends: Floats  # of the periods; the last is the horizon
+    times: Floats  # the ends of shorter steps, among which are those
+    causes: tuple[_Cause, _Cause]
+
+    def __call__(self, sample: Sample) -> Sample:
+        """Return a sample as the rows that the learners are given."""
+        assert sample.targets.duration is not None
+        relative = self._relative(sample)
+        lived = self.causes[0].by_period(self.ends, sample.targets.duration)
+        risk = self._incidence(*relative)[-1].clip(1e-300, _SURE)
+        time_at_risk = (relative[0] * lived).sum(axis=1) * (1 - risk) / risk
+        return sample.at_risk(np.ones(len(risk)), time_at_risk)
+
+    def incidence_by_band(self, sample: Sample, weight: Floats) -> tuple[tuple[float, ...], ...]:
+        """Return the mean risk by each of `times` in bands of some rows, had none been censored."""
+        risks = self._incidence(*self._relative(sample)).clip(max=_SURE)
+        return tuple(
+            tuple(np.average(risks[:, band], 1, weight[band]).tolist())
+            for band in risk_bands_of(risks[-1], weight)
+        )
+
+    def _relative(self, sample: Sample) -> list[Floats]:
+        features, half = sample.matrix[:, self.inputs], sample.fold_ids % 2
+        return [cause.relative(features, half, len(self.ends)) for cause in self.causes]
+
+    def _incidence(self, of_event: Floats, of_others: Floats) -> Floats:
+        """Return the cumulative incidence of the event, as times by rows."""
+        steps = zip(*(cause.by_step(self.times) for cause in self.causes), strict=True)
+        survival, risks = np.ones(len(of_event)), [np.zeros(len(of_event))]
+        for period, (own, competing) in zip(self.ends.searchsorted(self.times), steps, strict=True):
+            hazard = own * of_event[:, period]
+            total = (hazard + competing * of_others[:, period]).clip(1e-300)
+            ended = -survival * np.expm1(-total)
+            risks.append(risks[-1] + ended * hazard / total)
+            survival = survival - ended
+        return np.array(risks[1:])
+
+
+def with_hazards(data: PreparedData) -> PreparedData:
+    """Fit the hazards, and record when the training rows' events happen."""
+    reader, sample = data.table.reader, data.uniform_sample
+    if (follow_up := reader.roles.follow_up) is None:
+        return data
+    data.table.progress("Fitting the hazards", 0, 0)
+    targets, own = sample.targets, sample.targets.weight
+    assert targets.duration is not None
+    assert targets.competes is not None
+    own = np.ones(len(targets)) if own is None else own
+    table = LifeTable.of(
+        targets.duration, targets.event, targets.competes, own * sample.rows_represented()
+    )
+    ends, times = (
+        _cuts(targets.duration[targets.event], count, follow_up.horizon)
+        for count in (_PERIODS, _PERIODS * _STEPS)
+    )
+    times = np.union1d(times, np.linspace(0, follow_up.horizon, _STEPS + 1)[1:])
+    levels = np.array([len(input_.levels) for input_ in data.schema.inputs])
+    is_dated = [column.kind == "date" for column in data.schema.columns]
+    inputs = np.flatnonzero((levels <= Learner.max_levels) & ~np.array(is_dated))
+    inputs = inputs[inputs != data.time_input]
+    rows, chance = sample.subsample(_MAX_EVENTS, _MAX_OTHERS)
+    thinned, weight, causes = sample.take(rows), own[rows] / chance, []
+    for ended, marks in ((table.events, targets.event), (table.competing, targets.competes)):
+        cause = _Cause(table, ended / table.at_risk, ())
+        if np.bincount(thinned.fold_ids % 2, marks[rows], 2).min() >= _MIN_ENDS:
+            rows_of = partial(
+                _person_periods, thinned, weight, marks[rows], cause, ends, inputs, levels
+            )
+            cause = replace(
+                cause, halves=list(data.table.runner.map(partial(_fit, rows_of), (0, 1)))
+            )
+        causes.append(cause)
+    hazards = Hazards(inputs, ends, times, (causes[0], causes[1]))
+    risks = hazards.incidence_by_band(thinned, weight)
+    follow_up = structs.replace(follow_up, times=tuple(times.tolist()), risks=risks)
+    reader = replace(reader, roles=structs.replace(reader.roles, follow_up=follow_up))
+    return replace(data, table=replace(data.table, reader=reader), as_learnt=hazards)
+
+
+def _cuts(event_times: Floats, count: int, horizon: float) -> Floats:
+    """Return the ends of stretches that have equal numbers of events, as far as ties allow."""
+    cuts = np.quantile(event_times, np.arange(1, count) / count, method="inverted_cdf")
+    return np.union1d(cuts, [horizon])
+
+
+def _fit(rows_of: "partial[TrainingSet]", half: int) -> Ensemble:
+    with one_blas_thread():
+        fit = _LEARNER.fit(rows_of(1 - half), rows_of(half), half)
+    return Ensemble((fit.model(int(fit.losses.argmin()) + 1),))
+
+
+def _person_periods(
+    sample: Sample,
+    weight: Floats,
+    has_ended: Bools,
+    cause: _Cause,
+    ends: Floats,
+    inputs: Ints,
+    levels: Ints,
+    half: int,
+) -> TrainingSet:
+    """Return a non-event for each period that a row entered, and an event for each end."""
+    duration, in_half = sample.targets.duration, sample.fold_ids % 2 == half
+    assert duration is not None
+    lived = cause.by_period(ends, duration) * in_half[:, None]
+    (rows, periods), ended = np.nonzero(lived), np.flatnonzero(has_ended & in_half)
+    factor = np.append(lived[rows, periods] / _ODDS, np.ones(len(ended)))
+    rows, periods = np.append(rows, ended), np.append(periods, ends.searchsorted(duration[ended]))
+    return TrainingSet(
+        np.column_stack([sample.matrix[:, inputs][rows], periods]),
+        np.append(levels[inputs], 0),
+        np.arange(len(rows)) >= len(rows) - len(ended),
+        factor * weight[rows] / weight[ended].mean(),
+        np.full(len(rows), np.log(_ODDS)),
+    )
