@@ -374,10 +374,45 @@ def test_reports_stamped_with_the_end_of_a_running_month_give_true_probabilities
     assert level(trained.retune(short)) == pytest.approx(1, abs=0.15)
 
 
-def test_a_stamp_that_lies_ahead_on_only_some_reports_is_refused():
-    table = late(1, 30_000, 255)
-    mixed = pl.concat(
-        [in_batches(table.filter(pl.col("c") > 0), 30), table.filter(pl.col("c") <= 0)]
-    )
-    with pytest.raises(rarecast.DataError, match=r'"reported": many reports have the time 270'):
-        rarecast.train(mixed, "fraud", **LATE)
+def partly_in_batches(table, share=0.5):
+    is_batched = pl.col("amount") % 1 < share
+    return pl.concat([in_batches(table.filter(is_batched), 30), table.filter(~is_batched)])
+
+
+def test_a_stamp_that_lies_ahead_on_only_some_reports_gives_true_probabilities():
+    trained = rarecast.train(partly_in_batches(late(1, 30_000, 255)), "fraud", **LATE)
+    assert level(trained) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(("today", "share"), [(181, 0.5), (209, 0.5), (181, 0.2)])
+def test_batches_among_a_steady_flow_give_true_probabilities(today, share):
+    table = as_of(partly_in_batches(cases(0, 20_000, today, intercept=-4.0), share), today)
+    trained = rarecast.train(table.drop("truth"), "fraud", **LATE)
+    assert level(trained) == pytest.approx(1, abs=0.1)
+    assert not warned(trained.report)
+
+
+def test_a_batch_may_take_days_to_come_in():
+    table = in_batches(cases(0, 20_000, 200, intercept=-4.0), 30).drop("truth")
+    table = as_of(table.with_columns(pl.col("reported") + pl.col("amount") % 1 * 2), 200)
+    assert level(rarecast.train(table, "fraud", **LATE)) == pytest.approx(1, abs=0.1)
+
+
+def test_new_rows_are_judged_from_their_first_batch_on():
+    def until(today, rows, start=0):
+        table = partly_in_batches(cases(1, rows, today - start, start, intercept=-4.0))
+        return as_of(table, today)
+
+    trained = rarecast.train(until(300, 30_000).drop("truth"), "fraud", **LATE)
+    later = until(340, 30_000, 300)
+    rate = figure(trained.evaluate(later), "event_rate")["estimate"]
+    assert rate == pytest.approx(later["truth"].mean(), rel=0.15)
+    with pytest.raises(rarecast.DataError, match="no label is old enough"):
+        trained.evaluate(as_of(later, 325))
+    assert not warned(trained.monitor(as_of(later, 325), every=5))
+
+
+def test_a_single_batch_cannot_show_the_delays():
+    table = as_of(in_batches(late(days=59), 30), 59)
+    with pytest.raises(rarecast.DataError, match=r'"reported": .* in one batch, at 30'):
+        rarecast.train(table, "fraud", **LATE)

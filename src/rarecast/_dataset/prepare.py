@@ -44,6 +44,7 @@ from rarecast._history.related.joins import Join, joins_of, personal_columns
 from rarecast._history.spec import HistorySpec
 from rarecast._options import TrainOptions
 from rarecast._rows.bound import BoundTable
+from rarecast._rows.report_batches import NO_BATCHES
 
 _MAPPING_ROWS = 10_000
 
@@ -227,17 +228,24 @@ def _planned_split(
     delay, test_size = Duration(roles.label_delay or 0.0), options.test_size
     if roles.delays:  # plan for the typical delay, so that every fold has events to learn from
         delay = Duration(float(roles.delays.age_at(0.5)))
-    test_size = automatic_test_size(rows, delay) if isinstance(test_size, str) else test_size
+    batches = table.reader.maturity.batches if table.reader.maturity else NO_BATCHES
+    gap = Duration(delay.length + batches.pause)  # the test period may start just before a batch
+    test_size = automatic_test_size(rows, gap) if isinstance(test_size, str) else test_size
     history_from = span.first + delay.length if options.entities else -np.inf
     split = plan_split(
-        rows, profile.keep_rate, options.folds, test_size, options.random_state, delay, history_from
+        rows,
+        profile.keep_rate,
+        options.folds,
+        test_size,
+        options.random_state,
+        delay,
+        history_from,
+        batches,
     )
     if roles.time and (roles.group or (key and not key.with_time)):
         split = plan_group_time_split(table, rows, split, test_size)
     if (maturity := table.reader.maturity) and maturity.delays:
-        return replace(
-            split, delay=maturity.delay, delays=maturity.delays, batches=maturity.batches
-        )
+        return replace(split, delay=maturity.delay, delays=maturity.delays, batches=batches)
     return split
 
 

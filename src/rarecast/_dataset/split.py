@@ -13,7 +13,7 @@ from rarecast._core.hashing import draw
 from rarecast._core.time.delays import DelayCurve
 from rarecast._core.time.duration import Duration
 from rarecast._rows.bound import BoundTable, Rows
-from rarecast._rows.maturity import NO_BATCHES, ReportBatches
+from rarecast._rows.report_batches import NO_BATCHES, ReportBatches
 from rarecast._rows.targets import Targets
 from rarecast._scan import Collector, collect
 
@@ -23,6 +23,7 @@ _TEST_SIZE, _MIN_TEST_EVENTS = 0.2, 100
 _MIN_TIMES = 3  # one to learn from, one to validate on, and one to test on
 _MAX_UNITS_TO_ASSIGN = 2000
 _MIN_LATER_SHARE = 1 / 6  # of the events must be later, to cut where most share the first time
+_FIRST_REPORTS = 0.05  # the share of the reports that must have come before validation starts
 
 # Added to the fold id of a row that is too early to be validated. Must be even: the pilot splits on
 # `fold_ids % 2`.
@@ -146,6 +147,7 @@ def plan_split(
     seed: int,
     delay: Duration = NO_DELAY,
     history_from: float = -np.inf,
+    batches: ReportBatches = NO_BATCHES,
 ) -> Split:
     """Plan from a sample that holds every event, and non-events at the keep rate.
 
@@ -157,10 +159,12 @@ def plan_split(
             reported = 1.0 if rows.reported is None else rows.reported
             represented = np.where(rows.event, 1, reported / keep_rate)
             test_from = _test_start(rows.time, represented, test_size)
+        known_until = batches.known_before(test_from) if test_size else np.inf
         event_times = rows.time[rows.event & (rows.time < test_from)]
-        event_times = event_times[delay.after(event_times) <= test_from]
-        time_cuts = _forward_cuts(event_times[event_times > history_from], folds, delay)
-        time_cuts = time_cuts if len(time_cuts) else _forward_cuts(event_times, folds, delay)
+        event_times = event_times[delay.after(event_times) <= known_until]
+        cuts = partial(_forward_cuts, folds=folds, delay=delay, after=_first_batch(rows, batches))
+        time_cuts = cuts(event_times[event_times > history_from])
+        time_cuts = time_cuts if len(time_cuts) else cuts(event_times)
         rows, test_size = rows.take(rows.time < test_from), 0.0
     shares = np.array([test_size, *[(1 - test_size) / folds] * folds])
     units, sizes = np.unique(rows.unit[rows.event], return_counts=True)
@@ -170,7 +174,9 @@ def plan_split(
         units = np.append(units, others)
         fold_ids = np.append(fold_ids, _assign(others, np.ones_like(others), shares, seed))
     order = np.argsort(units)
-    return Split(seed, shares, units[order], fold_ids[order], time_cuts, test_from, delay)
+    return Split(
+        seed, shares, units[order], fold_ids[order], time_cuts, test_from, delay, None, batches
+    )
 
 
 def _assign(units: Ints, sizes: Ints, shares: Floats, seed: int) -> Ints:
@@ -201,13 +207,20 @@ def _test_start(times: Floats, rows_represented: Floats, test_size: float) -> fl
     return float(distinct[1 + np.abs(1 - earlier - test_size).argmin()])
 
 
-def _forward_cuts(event_times: Floats, folds: int, delay: Duration) -> Floats:
+def _first_batch(rows: Targets, batches: ReportBatches) -> float:
+    """Return when a batch of reports first leaves a fair number of events to learn from."""
+    if rows.arrival is None or not (batches.times and rows.event.any()):
+        return -np.inf
+    return batches.counted_from(float(np.quantile(rows.arrival[rows.event], _FIRST_REPORTS)))
+
+
+def _forward_cuts(event_times: Floats, folds: int, delay: Duration, after: float) -> Floats:
     """Return where the validated periods start. The first waits for labels to learn from."""
     cuts = period_starts(event_times, folds + 1)
-    if not delay.length or not len(cuts):
+    if not len(cuts) or (not delay.length and cuts[0] > after):
         return cuts
     learnt = event_times[event_times < cuts[0]].max(keepdims=True)
-    later = event_times[delay.before(event_times) >= learnt]
+    later = event_times[(delay.before(event_times) >= learnt) & (event_times > after)]
     return np.append(later.min(), period_starts(later, folds)) if len(later) else later
 
 
@@ -275,7 +288,8 @@ def plan_group_time_split(
         new_groups = np.setdiff1d(after, before)
     enough_new = 2 * np.isin(rows.unit[late], new_groups).sum() >= late.sum()
     training = by_time.fold_ids(rows) >= 0
-    cuts = _forward_cuts(rows.time[rows.event & training], 1, by_time.delay)
+    first_batch = _first_batch(rows, by_time.batches)
+    cuts = _forward_cuts(rows.time[rows.event & training], 1, by_time.delay, first_batch)
     validating = rows.take(training & (rows.time >= cuts.max(initial=-np.inf)))
     folds, share = len(by_time.shares) - 1, 0.0 if enough_new else test_size
     by_group = plan_split(replace(validating, time=None), 1.0, folds, share, by_time.seed)

@@ -238,13 +238,6 @@ DELAYS_CHANGED_WITHIN = refusal(
     "not known. Wait for more reports, or give only rows whose labels are final, without that "
     "column.",
 )
-REPORTS_AHEAD = refusal(
-    "labels-immature",
-    '{table}, column "{column}": many reports have the time {stamp}, after the rows and the other '
-    "reports have ended, as if stamped with the end of a month that is still running. So the "
-    "number of events still to come is not known. Give each report's own time, or round all of "
-    "them up in the same way.",
-)
 RISKIEST_UNLABELLED = refusal(
     "unlabelled-rows",
     '{table}, column "{target}": {top:.0%} of the riskiest rows have no label, against {rest:.0%} '

@@ -1,6 +1,5 @@
 """Which labels count: those that are old enough to be final, of rows whose time is not stray."""
 
-from bisect import bisect_left
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,31 +14,12 @@ from rarecast._core.time.duration import Duration, length_in_words, time_in_word
 from rarecast._core.time.span import TimeRange
 from rarecast._findings.labels import LABELS_NOT_KNOWN_YET
 from rarecast._roles.times import stray_findings
+from rarecast._rows.report_batches import NO_BATCHES, ReportBatches
 
 # With label times: the share of its events that must have been reported for a row to be learnt
 # from, and to be judged. A judged row's weight is the inverse of that share, so it must be larger.
 _TO_LEARN, _TO_JUDGE = 0.01, 0.25
 _MOSTLY = 0.9
-
-
-@dataclass(frozen=True)
-class ReportBatches:
-    """The times of reports that come in batches, and how long a report waits for its batch."""
-
-    times: tuple[float, ...] = ()  # rising; none if the reports flow steadily
-    wait: float = 0.0
-
-    def today_at(self, moment: float) -> float:
-        """Return the time to which ages are counted, for the labels known before a moment.
-
-        The delays include the wait. No report is waiting just after a batch, so the rows then count
-        as older by the wait, and they grow no older until the next batch.
-        """
-        earlier = bisect_left(self.times, moment)
-        return self.times[earlier - 1] + self.wait if earlier else moment
-
-
-NO_BATCHES = ReportBatches()
 
 
 @dataclass(frozen=True)
@@ -53,7 +33,6 @@ class Maturity:
     delays: DelayCurve | None = None
     reports_until: float | None = None  # today, where the reports have stopped or come in batches
     batches: ReportBatches = NO_BATCHES
-    open_stamp: float = np.inf  # a label time that may lie ahead: its reports do not count yet
 
     def with_delays(self, delays: DelayCurve, share: float = _TO_LEARN) -> "Maturity":
         """Count the rows by whose age this share of the events has been reported."""
@@ -75,6 +54,11 @@ class Maturity:
         return max(self.extent.last, self.known_until)
 
     @property
+    def counted_until(self) -> float:
+        """The time after which reports do not count yet: that of the last batch, if any."""
+        return self.today if self.batches.times else np.inf
+
+    @property
     def until(self) -> float:
         """The latest time of a row whose label is known."""
         return float(self.delay.before(np.array([self.today]))[0])
@@ -91,6 +75,7 @@ class Maturity:
         if self.delays:
             age = length_in_words(self.delay.length, self.time)
             end = "the last time is" if self.reports_until is None else "the reports end at about"
+            end = "the last whole batch of reports came at" if self.batches.times else end
             return f"too few events are reported within {age}, and {end} {today}"
         return f'label_delay is {self.delay}, and the last "{self.time.name}" is {today}'
 

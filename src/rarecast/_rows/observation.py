@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column, Roles
@@ -15,34 +16,33 @@ from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
-from rarecast._core.time.delays import DelayCurve, age_of_change
+from rarecast._core.time.delays import DelayCurve, Reports, age_of_change
 from rarecast._core.time.duration import length_in_words, time_in_words
 from rarecast._core.time.span import TimeSketch
 from rarecast._findings.labels import (
     DELAYS_CHANGED,
     DELAYS_CHANGED_WITHIN,
     DELAYS_UNFINISHED,
-    REPORTS_AHEAD,
 )
 from rarecast._findings.refusals import enforce
 from rarecast._roles.columns import times_of
 from rarecast._roles.labels import LabelCells
 from rarecast._rows.blocks import MIN_AUDITED, Blocks, audit_shift, audit_stretches
-from rarecast._rows.maturity import NO_BATCHES, Maturity, ReportBatches
+from rarecast._rows.maturity import Maturity
+from rarecast._rows.report_batches import LONG_PAUSE, find_batches
 from rarecast._scan import Collector, batches_of, collect
 from rarecast._tables.table import Batch, Table
 
 _FEW_BLOCKED = 0.02  # for each event
-# Reports have stopped at a pause of this many times the mean gap among the recent ones, if no more
-# than a few follow it.
-_LONG_PAUSE, _RECENT, _FEW_REPORTS = 8, 30, 5
+# Reports have stopped at a long pause, by the recent ones, if no more than a few follow it.
+_RECENT, _FEW_REPORTS = 30, 5
 _MIN_FLOW = 10  # with no more reports than this, no pause is long
 _MIN_EVENTS = 100  # for a new table's own delays to replace those that a model remembers
 # After a change of speed, this share of the earlier events must have been reported; and of the
 # later ones, within this part of their horizon, as few of them are old enough to show long delays.
 _NEARLY_ALL, _WELL_WITHIN = 0.95, 2 / 3
 _NEARLY_OVER = 0.03  # of a batch's pause: rows that end so near to the batch show that it is whole
-_BATCH_WAITS = 6  # three pauses, over which the waits for a batch even out
+_MIN_PAUSES = 3  # between batches, on each side of a change of speed
 
 
 @dataclass(frozen=True)
@@ -135,52 +135,62 @@ def _with_delays(table: Table, roles: Roles, maturity: Maturity, seen: _Sighting
     """
     assert roles.labels.time is not None
     times, arrivals = (seen.rows[name].to_numpy() for name in ("time", "arrival"))
-    maturity = _with_today(maturity, times, arrivals, seen.label_times.times)
-    maturity = _before_open_stamp(table, roles.labels.time, maturity, times, arrivals)
-    usable = maturity.extent.holds(times) & (arrivals <= maturity.today)
-    times, arrivals = _since_change(
-        table, roles.labels.time, maturity, times[usable], arrivals[usable]
-    )
-    remembered = roles.delays
-    own = DelayCurve.lynden_bell(arrivals - times, maturity.today - times) if len(times) else None
+    pause = roles.delays.pause if roles.delays else 0.0
+    maturity = _with_today(maturity, times, arrivals, seen.label_times.times, pause > 0)
+    if not maturity.batches.times and maturity.today - maturity.extent.first < pause:
+        maturity = replace(maturity, reports_until=maturity.extent.first)  # no batch has come yet
+    usable, batches = maturity.extent.holds(times) & (arrivals <= maturity.today), maturity.batches
+    reports = batches.reports(times[usable], arrivals[usable], maturity.today)
+    reports = _since_change(table, roles.labels.time, maturity, reports)
+    remembered = roles.delays.with_wait() if roles.delays and not batches.times else roles.delays
+    own, is_one_batch = None, len(batches.times) == 1
+    if len(reports.ages) and not is_one_batch:
+        own = structs.replace(
+            DelayCurve.lynden_bell(reports), pause=batches.pause, wait=batches.wait
+        )
     if own and remembered:
         is_longer = own.horizon >= min(remembered.horizon, remembered.ages[-1])
-        if remembered.fits(arrivals - times, maturity.today - times, maturity.batches.wait):
+        if remembered.fits(reports):
             own = own if is_longer and own.events >= _MIN_EVENTS else None
         elif not (is_longer or own.has_ended):
             changed = DELAYS_CHANGED(table=table.name, column=roles.labels.time.name)
             enforce([changed], table.allow)
             own = None
     if (delays := own or remembered) is None:
+        place = f'{table.name}, column "{roles.labels.time.name}"'
+        if is_one_batch:
+            raise DataError(
+                f"{place}: the events were reported in one batch, at "
+                f"{time_in_words(maturity.today, maturity.time)}, which cannot show how many are "
+                "still to come. Wait for another whole batch, or give only rows whose labels are "
+                "final, without that column."
+            )
         raise DataError(
-            f'{table.name}, column "{roles.labels.time.name}": no event has been reported. Give '
-            "rows that are old enough for some to have been."
+            f"{place}: no event has been reported. Give rows that are old enough for some to have "
+            "been."
         )
     return maturity.with_delays(delays)
 
 
-def _since_change(
-    table: Table, column: Column, maturity: Maturity, times: Floats, arrivals: Floats
-) -> tuple[Floats, Floats]:
+def _since_change(table: Table, column: Column, maturity: Maturity, reports: Reports) -> Reports:
     """Keep the events since the last change in the speed of reports: young rows are like those.
 
     Refuse the table if those events cannot show the new delays, or the earlier ones are still due.
     """
-    delays, ages = arrivals - times, maturity.today - times
-    if (age := age_of_change(delays, ages, _BATCH_WAITS * maturity.batches.wait)) is None:
-        return times, arrivals
-    young = ages < age
-    recent, earlier = (DelayCurve.lynden_bell(delays[s], ages[s]) for s in (young, ~young))
+    if (age := age_of_change(reports, _MIN_PAUSES * maturity.batches.pause)) is None:
+        return reports
+    young = reports.ages < age
+    recent, earlier = (DelayCurve.lynden_bell(reports.take(side)) for side in (young, ~young))
     are_shown = recent.share(np.array(_WELL_WITHIN * recent.horizon)) >= _NEARLY_ALL
-    if are_shown and earlier.share(ages[~young]).mean() >= _NEARLY_ALL:
-        return _since_change(table, column, maturity, times[young], arrivals[young])
+    if are_shown and earlier.share(reports.ages[~young]).mean() >= _NEARLY_ALL:
+        return _since_change(table, column, maturity, reports.take(young))
     start = time_in_words(maturity.today - age, maturity.time)
     enforce([DELAYS_CHANGED_WITHIN(table=table.name, column=column.name, start=start)], table.allow)
-    return times, arrivals
+    return reports
 
 
 def _with_today(
-    maturity: Maturity, times: Floats, arrivals: Floats, label_times: Floats
+    maturity: Maturity, times: Floats, arrivals: Floats, label_times: Floats, expects_batches: bool
 ) -> Maturity:
     """Set the time to which ages are counted: the last time, unless the reports stop before it."""
     is_reported = ~np.isnan(arrivals) & maturity.extent.holds(times)
@@ -191,51 +201,15 @@ def _with_today(
     latest = float(label_times[label_times <= limit].max(initial=last))
     maturity = replace(maturity, known_until=max(maturity.known_until, latest))
     in_flow = arrivals <= last
-    batches = _report_batches(times[in_flow], arrivals[in_flow])
-    if batches.times or maturity.today > limit:
-        return replace(maturity, reports_until=last + batches.wait, batches=batches)
-    return maturity
-
-
-def _before_open_stamp(
-    table: Table, column: Column, maturity: Maturity, times: Floats, arrivals: Floats
-) -> Maturity:
-    """Leave out the last batch of reports, if its time lies after the rows.
-
-    That may be the end of a month that has not ended, and so have only some of its reports. The
-    earlier batches give true delays whether it is or not.
-    """
-    is_reported = ~np.isnan(arrivals) & maturity.extent.holds(times)
-    times, arrivals = times[is_reported], arrivals[is_reported]
-    stamps, counts = np.unique(arrivals, return_counts=True)
-    if len(shared := np.flatnonzero(counts > _FEW_REPORTS)) < 2:
-        return maturity
-    previous, stamp = stamps[shared[-2:]].tolist()
-    earlier, pause, wait = arrivals < stamp, stamp - previous, maturity.batches.wait
-    longest = float((arrivals - times)[earlier].max())
-    is_placeholder = pause > 2 * max(longest, 2 * wait)
-    is_last = stamp >= maturity.today - 2 * wait
-    if is_placeholder or not is_last or stamp - maturity.extent.last <= _NEARLY_OVER * pause:
-        return maturity
-    if maturity.batches.times:
-        return replace(maturity, reports_until=previous + wait, open_stamp=stamp)
-    # Among reports that flow steadily, no one today suits both kinds.
-    has_stopped = stamp - arrivals[earlier].max() > _LONG_PAUSE * _usual_pause(
-        arrivals[earlier], longest
-    )
-    if has_stopped and counts[shared[-1]] < 2 * counts[shared[:-1]].max():
-        words = time_in_words(stamp, maturity.time)
-        enforce([REPORTS_AHEAD(table=table.name, column=column.name, stamp=words)], table.allow)
-    return maturity
-
-
-def _report_batches(times: Floats, arrivals: Floats) -> ReportBatches:
-    """Find whether the reports pause for far longer than chance, or the rows' times, explain."""
-    longest = float((arrivals - times).max())
-    pause = _usual_pause(arrivals, longest) - _usual_pause(times, longest)
-    if pause <= _LONG_PAUSE * np.ptp(arrivals) / len(arrivals):
-        return NO_BATCHES
-    return ReportBatches(tuple(np.unique(arrivals).tolist()), pause / 2)
+    batches = find_batches(times[in_flow], arrivals[in_flow], expects_batches)
+    if not batches.times:
+        return replace(maturity, reports_until=last) if maturity.today > limit else maturity
+    # A last batch after the rows may have the end of a month that is still running, and so be
+    # partial. The earlier batches give true delays whether it is or not.
+    is_ahead = batches.times[-1] - maturity.extent.last > _NEARLY_OVER * batches.pause
+    if is_ahead and batches.times[-1] >= last and batches.times[1:]:
+        batches = replace(batches, times=batches.times[:-1])
+    return replace(maturity, reports_until=batches.times[-1], batches=batches)
 
 
 def _end_of_flow(reports: Floats) -> tuple[float, float]:
@@ -244,18 +218,11 @@ def _end_of_flow(reports: Floats) -> tuple[float, float]:
     A mistyped date, or a placeholder such as 9999-12-31, would make every row seem old.
     """
     recent = min(_RECENT, len(reports) - 1)
-    limits = reports[recent:] + _LONG_PAUSE * (reports[recent:] - reports[:-recent]) / recent
+    limits = reports[recent:] + LONG_PAUSE * (reports[recent:] - reports[:-recent]) / recent
     few = max(_FEW_REPORTS, len(reports) // 100)
     is_last = np.append(reports[recent + 1 :] > limits[:-1], True)[-few - 1 :]
     last = int(is_last.argmax()) - len(is_last)
     return float(reports[last]), float(limits[last])
-
-
-def _usual_pause(times: Floats, longest: float) -> float:
-    """Return the median length of the pause between these times in which a random moment falls."""
-    pauses = np.sort(np.diff(np.sort(times))).clip(max=longest)
-    elapsed = np.cumsum(pauses)
-    return float(pauses[elapsed.searchsorted(elapsed[-1] / 2)])
 
 
 def _sightings(

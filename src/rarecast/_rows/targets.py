@@ -18,7 +18,8 @@ from rarecast._metrics.scores import Scored
 from rarecast._roles.columns import entity_keys, times_of
 from rarecast._roles.labels import LabelCells
 from rarecast._rows.blocks import Blocks
-from rarecast._rows.maturity import Maturity, ReportBatches
+from rarecast._rows.maturity import Maturity
+from rarecast._rows.report_batches import ReportBatches
 from rarecast._rows.row_key import RowKey
 from rarecast._rows.unreported import YoungRisks, unreported_weight, variance_factor
 from rarecast._tables.parsing.spelling import all_as_text
@@ -81,11 +82,9 @@ class Targets:
         assert self.time is not None
         assert self.arrival is not None
         assert self.reported is not None
-        earlier, today = self.time < start, batches.today_at(start)
+        earlier, today = self.time < start, batches.known_before(start)
         by_then = delays.share(np.nextafter(today - self.time, -np.inf))
-        # A drawn event's report belongs to no batch.
-        is_drawn = False if self.drawn_from is None else ~np.isnan(self.drawn_from)
-        event = self.event & ~(earlier & (self.arrival >= np.where(is_drawn, today, start)))
+        event = self.event & ~(earlier & (self.arrival >= today))
         reported = np.where(earlier, by_then.clip(_LEAST_REPORTED), self.reported)
         return replace(self, event=event, reported=reported)
 
@@ -195,7 +194,7 @@ class TargetReader:
         drawn = targets.time + delays.age_at(draw(0, "delay", targets.position))
         arrival = np.where(cells.blocked[rows], drawn, cells.known_from[rows])
         event = targets.event & ~(cells.blocked[rows] & (arrival > self.maturity.today))
-        event &= arrival != self.maturity.open_stamp
+        event &= ~(arrival > self.maturity.counted_until)
         reported = self.maturity.reported(targets.time).clip(delays.shares[0])
         targets = replace(
             targets,

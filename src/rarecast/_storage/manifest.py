@@ -53,6 +53,8 @@ class DelayCurve(Struct, frozen=True):
     shares: tuple[float, ...]
     events: int
     horizon: float
+    pause: float = 0.0
+    wait: float = 0.0
 
 
 class Roles(Struct, frozen=True):

@@ -88,7 +88,9 @@ def labels_point(results: Lookup) -> Point | None:
     """Say how the figures allow for late labels and for blocked rows."""
     labelling, sentences = results.evidence.labelling, []
     if (delays := labelling.delays) and (time := labelling.time):
-        half, most = (length_in_words(float(delays.age_at(s)), time) for s in (0.5, 0.9))
+        half, most = (
+            length_in_words(float(delays.with_wait().age_at(s)), time) for s in (0.5, 0.9)
+        )
         sentences.append(
             f"Half of the events are reported within {half}, and nine in ten within {most}. The "
             "figures allow for those still to come."
