@@ -416,3 +416,25 @@ def test_a_single_batch_cannot_show_the_delays():
     table = as_of(in_batches(late(days=59), 30), 59)
     with pytest.raises(rarecast.DataError, match=r'"reported": .* in one batch, at 30'):
         rarecast.train(table, "fraud", **LATE)
+
+
+def test_a_back_test_skips_a_period_that_two_batches_cannot_train():
+    table = as_of(in_batches(cases(2, 30_000, 181, intercept=-4.0), 30), 181)
+    with pytest.warns(rarecast.DataWarning, match="too short for its delays"):
+        report = rarecast.backtest(table.drop("truth"), "fraud", every=30, periods=2, **LATE)
+    scored = report.scored_rows()
+    assert scored["period"].unique().to_list() == [120]
+    assert scored["probability"].mean() == pytest.approx(table["truth"].mean(), rel=0.15)
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_a_table_too_short_to_validate_after_its_first_reports_is_refused(seed):
+    final = cases(seed, 20_000, 120, intercept=-4.0).drop("truth")
+    spread = pl.col("amount") % 1
+    delay = pl.when(fraud=1).then(40 + 40 * spread).otherwise(3 + 4 * spread)
+    table = as_of(final.with_columns(reported=pl.col("day") + delay), 120)
+    with pytest.raises(rarecast.DataError, match=r"too short for its delays.*up to 40") as refused:
+        rarecast.train(table, "fraud", **LATE)
+    assert refused.value.code == "labels-immature"
+    mended = rarecast.train(table.filter(pl.col("day") < 40).drop("reported"), "fraud", **TIMED)
+    assert level(mended) == pytest.approx(1, abs=0.15)

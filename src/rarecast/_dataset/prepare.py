@@ -24,6 +24,7 @@ from rarecast._dataset.checks.table import (
     backtest_findings,
     table_findings,
 )
+from rarecast._dataset.checks.young_folds import young_fold_findings
 from rarecast._dataset.columns import updated, without_idle_time
 from rarecast._dataset.encoder import NestedTextModels, TrainingEncoder
 from rarecast._dataset.entities import finest_entity, has_events_to_encode, with_cluster_entity
@@ -119,7 +120,10 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
         read = list(dict.fromkeys([*features, *keys]))
         profile, _ = profile_data(labelled, read, survey.non_events, options.random_state)
     fold_ids = split.fold_ids(profile.targets)
-    _check_folds(profile, fold_ids, split, f'{table.name}, column "{roles.target.name}"')
+    place, maturity = f'{table.name}, column "{roles.target.name}"', labelled.reader.maturity
+    _check_folds(profile, fold_ids, split, place)
+    too_young = young_fold_findings(profile.targets, fold_ids, split, maturity, place)
+    findings += enforce(too_young, table.allow)
 
     if keys:
         labelled, profile = with_cluster_entity(labelled, profile, keys, fold_ids >= 0)

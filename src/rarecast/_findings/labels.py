@@ -238,6 +238,13 @@ DELAYS_CHANGED_WITHIN = refusal(
     "not known. Wait for more reports, or give only rows whose labels are final, without that "
     "column.",
 )
+VALIDATED_TOO_YOUNG = refusal(
+    "labels-immature",
+    "{place}: the table is too short for its delays. A report takes about {delay}, so the first "
+    "model can be validated only from {start} on, and those rows have {events} old enough to "
+    "judge. That is too few to set the probabilities. Add earlier rows, wait for more reports, or "
+    "give only rows whose labels are final (at best those up to {final}), without label_time.",
+)
 RISKIEST_UNLABELLED = refusal(
     "unlabelled-rows",
     '{table}, column "{target}": {top:.0%} of the riskiest rows have no label, against {rest:.0%} '
