@@ -192,7 +192,7 @@ recipe = together(
     column("--logged", "A column of the probabilities that the model then in use gave."),
     column("--audited", "A column that is true where a row to block was let through at random."),
     column("--exposure", "A column of each row's time at risk. The target may then be a count."),
-    column("--duration", "A column of the time to each row's event, or to the end of its follow-up."),
+    column("--duration", "A column of the time to each row's event or end of follow-up."),
     click.option("--horizon", type=float, metavar="TIME",
                  help="The time within which an event counts, in the unit of --duration."),
     click.option("--competing", metavar="LABEL", multiple=True,

@@ -24,6 +24,7 @@ from rarecast._dataset.checks.table import (
     backtest_findings,
     table_findings,
 )
+from rarecast._dataset.checks.young_folds import young_fold_findings
 from rarecast._dataset.columns import updated, without_idle_time
 from rarecast._dataset.encoder import NestedTextModels, TrainingEncoder
 from rarecast._dataset.entities import finest_entity, has_events_to_encode, with_cluster_entity
@@ -45,6 +46,7 @@ from rarecast._history.spec import HistorySpec
 from rarecast._model.exposure import Exposure
 from rarecast._options import TrainOptions
 from rarecast._rows.bound import BoundTable
+from rarecast._rows.report_batches import NO_BATCHES
 
 _MAPPING_ROWS = 10_000
 
@@ -132,7 +134,10 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
         read = list(dict.fromkeys([*features, *keys]))
         profile, _ = profile_data(labelled, read, survey.non_events, options.random_state)
     fold_ids = split.fold_ids(profile.targets)
-    _check_folds(profile, fold_ids, split, f'{table.name}, column "{roles.target.name}"')
+    place, maturity = f'{table.name}, column "{roles.target.name}"', labelled.reader.maturity
+    _check_folds(profile, fold_ids, split, place)
+    too_young = young_fold_findings(profile.targets, fold_ids, split, maturity, place)
+    findings += enforce(too_young, table.allow)
 
     if keys:
         labelled, profile = with_cluster_entity(labelled, profile, keys, fold_ids >= 0)
@@ -245,19 +250,27 @@ def _planned_split(
     delay, test_size = Duration(roles.label_delay or 0.0), options.test_size
     if roles.delays:  # plan for the typical delay, so that every fold has events to learn from
         delay = Duration(float(roles.delays.age_at(0.5)))
+    batches = table.reader.maturity.batches if table.reader.maturity else NO_BATCHES
     if isinstance(test_size, str):
-        horizon = roles.follow_up.horizon if roles.follow_up else None
-        test_size = automatic_test_size(rows, delay, horizon)
+        gap = Duration(delay.length + batches.pause)  # a test may start just before a batch
+        test_size = automatic_test_size(
+            rows, gap, roles.follow_up.horizon if roles.follow_up else None
+        )
     history_from = span.first + delay.length if options.entities else -np.inf
     split = plan_split(
-        rows, profile.keep_rate, options.folds, test_size, options.random_state, delay, history_from
+        rows,
+        profile.keep_rate,
+        options.folds,
+        test_size,
+        options.random_state,
+        delay,
+        history_from,
+        batches,
     )
     if roles.time and (roles.group or (key and not key.with_time)):
         split = plan_group_time_split(table, rows, split, test_size)
     if (maturity := table.reader.maturity) and maturity.delays:
-        return replace(
-            split, delay=maturity.delay, delays=maturity.delays, batches=maturity.batches
-        )
+        return replace(split, delay=maturity.delay, delays=maturity.delays, batches=batches)
     return split
 
 

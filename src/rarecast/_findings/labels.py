@@ -238,12 +238,12 @@ DELAYS_CHANGED_WITHIN = refusal(
     "not known. Wait for more reports, or give only rows whose labels are final, without that "
     "column.",
 )
-REPORTS_AHEAD = refusal(
+VALIDATED_TOO_YOUNG = refusal(
     "labels-immature",
-    '{table}, column "{column}": many reports have the time {stamp}, after the rows and the other '
-    "reports have ended, as if stamped with the end of a month that is still running. So the "
-    "number of events still to come is not known. Give each report's own time, or round all of "
-    "them up in the same way.",
+    "{place}: the table is too short for its delays. A report takes about {delay}, so the first "
+    "model can be validated only from {start} on, and those rows have {events} old enough to "
+    "judge. That is too few to set the probabilities. Add earlier rows, wait for more reports, or "
+    "give only rows whose labels are final (at best those up to {final}), without label_time.",
 )
 RISKIEST_UNLABELLED = refusal(
     "unlabelled-rows",

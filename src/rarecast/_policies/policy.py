@@ -143,8 +143,8 @@ class Policy:
     ) -> Tally | None:
         """Tally the decisions on labelled rows. Return None if scores and costs give them.
 
-        ``others`` are rows that would compete in use, but cannot be judged. ``targets`` say what the
-        weights allow for.
+        ``others`` are rows that would compete in use, but cannot be judged. ``targets`` say what
+        the weights allow for.
         """
         if not self.rule.is_tallied:
             return None

@@ -94,9 +94,10 @@ class QueueTally:
             rows["cost_fp"], rows["cost_fn"] = (cost.of(columns) for cost in costs.errors)
         rows["weight"] = weight = scored.weights
         rows["reported"] = 1.0 if targets is None or targets.reported is None else targets.reported
-        is_censored = targets is not None and targets.censoring is not None
+        may_be_sampled = True
         if targets is not None and targets.censoring is not None:
             rows["reported"] = 1 / np.where(targets.censoring > 0, targets.censoring, 1)
+            may_be_sampled = targets.weight is not None
         rows["group"] = entity_or_row(rows) if scored.group is None else scored.group
         counted = np.column_stack([np.ones(len(rows)), scored.event, weight * ~scored.event])
         periods, first = np.unique(period, return_index=True)
@@ -117,7 +118,7 @@ class QueueTally:
             scored.weight is not None,
             scored.group is not None or queue.entity is not None,
             *_summed(other, np.ones((len(other), 1))),
-            may_be_sampled=not (is_censored and targets and targets.weight is None),
+            may_be_sampled=may_be_sampled,
         )
 
     @classmethod

@@ -71,10 +71,8 @@ def _facts(artifact: Artifact) -> ReportTable:
         ("Calibration", model.calibration.method),
     ]
     if artifact.roles and (follow_up := artifact.roles.follow_up):
-        rows[0] = (
-            "Predicts",
-            f'"{model.classes.positive}"{target}, within {follow_up.horizon:,g} of "{follow_up.duration.name}"',
-        )
+        horizon = f'{follow_up.horizon:,g} of "{follow_up.duration.name}"'
+        rows[0] = ("Predicts", f'"{model.classes.positive}"{target}, within {horizon}')
     elif artifact.roles and (exposure := artifact.roles.exposure):
         rows[0] = (
             "Predicts",

@@ -35,7 +35,7 @@ _SURE = 1 - 1e-6
 
 
 @dataclass(frozen=True)
-class _Cause:
+class _CauseHazard:
     """One cause's hazard: that of all the rows, times a row's relative hazard in each period."""
 
     table: LifeTable
@@ -70,7 +70,7 @@ class Hazards:
     inputs: Ints
     ends: Floats  # of the periods; the last is the horizon
     times: Floats  # the ends of shorter steps, among which are those
-    causes: tuple[_Cause, _Cause]
+    causes: tuple[_CauseHazard, _CauseHazard]
 
     def __call__(self, sample: Sample) -> Sample:
         """Return a sample as the rows that the learners are given."""
@@ -131,7 +131,7 @@ def with_hazards(data: PreparedData) -> PreparedData:
     rows, chance = sample.subsample(_MAX_EVENTS, _MAX_OTHERS)
     thinned, weight, causes = sample.take(rows), own[rows] / chance, []
     for ended, marks in ((table.events, targets.event), (table.competing, targets.competes)):
-        cause = _Cause(table, ended / table.at_risk, ())
+        cause = _CauseHazard(table, ended / table.at_risk, ())
         if np.bincount(thinned.fold_ids % 2, marks[rows], 2).min() >= _MIN_ENDS:
             rows_of = partial(
                 _person_periods, thinned, weight, marks[rows], cause, ends, inputs, levels
@@ -163,7 +163,7 @@ def _person_periods(
     sample: Sample,
     weight: Floats,
     has_ended: Bools,
-    cause: _Cause,
+    cause: _CauseHazard,
     ends: Floats,
     inputs: Ints,
     levels: Ints,
