@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from datetime import timedelta
 from functools import cached_property, partial
 from numbers import Integral, Real
 from secrets import randbits
@@ -61,6 +62,7 @@ def _delay(keyword: str, given: object) -> Duration | None:
 def _horizon(keyword: str, given: Any) -> float | None:
     if given is None:
         return None
+    given = given.total_seconds() if isinstance(given, timedelta) else given
     if isinstance(given, bool) or not isinstance(given, Real) or not 0 < float(given) < np.inf:
         raise UsageError(f"horizon is {given!r}. Give a number above 0, in the unit of duration.")
     return float(given)

@@ -10,10 +10,11 @@ from rarecast._metrics import confusion as _confusion
 
 __all__ = [
     "accuracy", "average_precision", "balanced_accuracy", "bias", "brier", "brier_skill",
-    "calibration_intercept", "calibration_slope", "discrimination", "ece", "event_rate", "f1",
-    "fbeta", "flag_rate", "fn", "fp", "ks", "lift", "log_loss", "mae", "mape", "mcc",
-    "mean_probability", "median_absolute_error", "miscalibration", "mse", "npv", "precision", "r2",
-    "recall", "rmse", "roc_auc", "specificity", "tn", "tp", "uncertainty", "wape",
+    "calibration_intercept", "calibration_slope", "discrimination", "ece", "event_rate",
+    "expected_over_observed", "f1", "fbeta", "flag_rate", "fn", "fp", "ks", "lift", "log_loss",
+    "mae", "mape", "mcc", "mean_probability", "median_absolute_error", "miscalibration", "mse",
+    "npv", "poisson_deviance", "precision", "r2", "recall", "rmse", "roc_auc", "specificity", "tn",
+    "tp", "uncertainty", "wape",
 ]  # fmt: skip
 
 tp = _metrics.of_labels("tp", example=2.0)
@@ -54,6 +55,9 @@ median_absolute_error = _metrics.of_numbers("median_absolute_error", example=2.0
 wape = _metrics.of_numbers("wape", example=0.129)
 r2 = _metrics.of_numbers("r2", example=0.912)
 bias = _metrics.of_numbers("bias", example=1.667)
+
+poisson_deviance = _metrics.of_numbers("poisson_deviance", example=0.376)
+expected_over_observed = _metrics.of_numbers("expected_over_observed", example=1.071)
 
 
 def fbeta(

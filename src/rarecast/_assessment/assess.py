@@ -34,6 +34,7 @@ from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._policies.pairing import overlaps, paired_flags
 from rarecast._policies.policy import Tally
+from rarecast._scoring.at_risk import ExpectedRows
 from rarecast._scoring.collectors import LabelledScores
 from rarecast._thresholds.rules import parse_rule
 
@@ -104,7 +105,7 @@ def assess(
         evidence = _compared_with_training(evidence, main, artifacts[main])
     else:
         evidence = _as_own_report(evidence, main, artifacts[main], main_scores.log_odds)
-    evidence = with_time_at_risk(evidence, models, {n: s.at_risk for n, s in scores.items()}, main)
+    evidence = with_time_at_risk(evidence, _expected(artifacts, scores), main)
     return with_labelling(evidence, main_scores.labelling)
 
 
@@ -161,9 +162,7 @@ def assess_challengers(
         contrast=structs.replace(evidence.contrast, overlaps=overlaps(flags)),
         timeline=tally and tally.timeline(tallies, evidence.confidence_level),
     )
-    models = {name: artifact.model for name, artifact in artifacts.items()}
-    at_risk = {name: rows.at_risk for name, rows in scores.items()}
-    evidence = with_time_at_risk(evidence, models, at_risk, baseline)
+    evidence = with_time_at_risk(evidence, _expected(artifacts, scores), baseline)
     labellings = (rows.labelling for rows in scores.values())
     return with_labelling(evidence, max(labellings, key=lambda labelling: labelling.hidden_share))
 
@@ -181,6 +180,15 @@ def _calibrated(
         weight = first.log_odds.weight
         return {name: structs.replace(rows, weight=weight) for name, rows in scored.items()}
     return scored
+
+
+def _expected(
+    artifacts: Mapping[str, Artifact], scores: Mapping[str, LabelledScores]
+) -> dict[str, ExpectedRows | None]:
+    return {
+        name: rows.at_risk.expected_by(artifacts[name].model) if rows.at_risk else None
+        for name, rows in scores.items()
+    }
 
 
 def _tallies(scores: Mapping[str, LabelledScores]) -> dict[str, Tally]:

@@ -13,50 +13,23 @@ from rarecast._evaluation.results import Estimate, Evidence
 from rarecast._findings.evaluation import COUNTS_OFF
 from rarecast._metrics.catalogue import OF_EXPECTED_COUNTS
 from rarecast._metrics.tolerances import BASE_RATE
-from rarecast._model.model import FrozenModel
-from rarecast._scoring.at_risk import RowsAtRisk
+from rarecast._scoring.at_risk import ExpectedRows
 
 
 def with_time_at_risk(
-    evidence: Evidence,
-    models: Mapping[str, FrozenModel],
-    rows: Mapping[str, RowsAtRisk | None],
-    main: str,
+    evidence: Evidence, models: Mapping[str, ExpectedRows | None], main: str = "model"
 ) -> Evidence:
     """Add every model's figures of its counts, and the bands of the ``main`` one."""
-    if (own := rows[main]) is None:
+    if (own := models[main]) is None:
         return evidence
     if follow_up := own.roles.follow_up:
-        probability = models[main].calibration.apply(own.log_odds)
-        return structs.replace(evidence, at_risk=incidence_of(own.targets, probability, follow_up))
-    counted = {
-        name: _counted(models[name], of_model) for name, of_model in rows.items() if of_model
-    }
-    return with_counts(
-        evidence,
-        counted,
-        main,
-        own.roles.exposure.name if own.roles.exposure else "",
-        paired=all(
-            r and np.array_equal(r.targets.position, own.targets.position) for r in rows.values()
-        ),
-    )
-
-
-def with_counts(
-    evidence: Evidence, counted: Mapping[str, CountedRows], main: str, column: str, *, paired: bool
-) -> Evidence:
-    """Add the figures of expected counts."""
-    confidence, rows = evidence.confidence_level, counted[main]
+        return structs.replace(evidence, at_risk=incidence_of(own.targets, own.expected, follow_up))
+    assert own.roles.exposure is not None
+    known = {name: rows for name, rows in models.items() if rows}
+    counted, confidence = {name: _counted(known[name]) for name in known}, evidence.confidence_level
+    positions = (rows.targets.position for rows in known.values())
+    paired = all(np.array_equal(position, own.targets.position) for position in positions)
     estimates, comparisons = count_estimates(counted, confidence, paired=paired)
-    rates = np.divide(
-        rows.expected, rows.exposure, out=np.zeros(len(rows.exposure)), where=rows.exposure > 0
-    )
-    section = TimeAtRisk(
-        column,
-        by_rate=rows.bands(rates, rows.exposure, confidence)[::-1],
-        by_exposure=rows.bands(rows.exposure, np.ones(len(rates)), confidence),
-    )
     findings = [
         finding
         for ratio in estimates
@@ -70,7 +43,7 @@ def with_counts(
         estimates=(*evidence.estimates, *estimates),
         findings=(*evidence.findings, *findings),
         contrast=structs.replace(contrast, comparisons=(*contrast.comparisons, *comparisons)),
-        at_risk=section,
+        at_risk=_bands(own.roles.exposure.name, counted[main], confidence),
     )
 
 
@@ -85,14 +58,21 @@ def kept_from(earlier: Evidence | None, evidence: Evidence) -> Evidence:
     return structs.replace(evidence, estimates=estimates, at_risk=earlier.at_risk)
 
 
-def _counted(model: FrozenModel, rows: RowsAtRisk) -> CountedRows:
+def _counted(rows: ExpectedRows) -> CountedRows:
     targets = rows.targets
-    assert model.exposure is not None
     assert targets.count is not None
     assert targets.exposure is not None
     weight = np.ones(len(targets)) if targets.weight is None else targets.weight
-    expected = rows.expected_counts(model.exposure, model.calibration)
-    return CountedRows(targets.count, expected, targets.exposure, weight, targets.cluster)
+    return CountedRows(targets.count, rows.expected, targets.exposure, weight, targets.cluster)
+
+
+def _bands(column: str, rows: CountedRows, confidence: float) -> TimeAtRisk:
+    rates = rows.expected / np.where(rows.exposure > 0, rows.exposure, np.inf)
+    return TimeAtRisk(
+        column,
+        by_rate=rows.bands(rates, rows.exposure, confidence)[::-1],
+        by_exposure=rows.bands(rows.exposure, np.ones(len(rates)), confidence),
+    )
 
 
 def _is_off(ratio: Estimate) -> bool:

@@ -21,6 +21,7 @@ from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import Hashes, draw
 from rarecast._core.runner import Progress, Runner, silent
+from rarecast._dataset.checks.exposure import far_value_findings
 from rarecast._dataset.checks.labels import label_findings
 from rarecast._drift.findings import drift_findings
 from rarecast._drift.input_issues import InputIssues
@@ -147,10 +148,8 @@ def score_labelled(
     sample = Collector(partial(_sample, checked, keep_rate), _joined, dates)
     tally = policy.collector()
     fingerprint = Fingerprint.collector(bound, read) if with_fingerprint else None
-    timed, at_risk = (
-        timed_rows(time, counts.rows) if time else None,
-        RowsAtRisk.collector(roles, counts.rows),
-    )
+    timed = timed_rows(time, counts.rows) if time and not plan else None
+    at_risk = RowsAtRisk.collector(roles, rows_in_all or counts.rows)
     collectors = singles or pooled, issues, events, sample, tally, fingerprint, timed, at_risk
     results = scan(bound.scored(scorer), *collectors, stage="Scoring")
 
@@ -184,6 +183,7 @@ def score_labelled(
         *absent_block_findings(artifact, table),
         *audit_findings(bound, scorer),
         *final_label_findings(artifact, roles),
+        *far_value_findings(table.name, targets, np.where(targets.event, 1, 1 / keep_rate), roles),
         *unfair_row_findings(artifact, roles, scores.log_odds, results[events], of_events),
         *label_findings(
             cells, targets, keep_rate, roles, dates, counts.unlabelled, (bound, checked)

@@ -13,6 +13,7 @@ from rarecast._evaluation.results import (
     Evidence,
     MeasuredPeriods,
 )
+from rarecast._findings.evaluation import COUNTS_OFF
 from rarecast._metrics.tolerances import (
     BASE_RATE,
     LARGE_AUC_FALL,
@@ -116,6 +117,8 @@ def _works(periods: MonitoredEvidence, checks: dict[str, CheckResult]) -> CheckR
     """Ask whether the model, on the whole, works as it did. Each check of labels must say so."""
     if changes := periods.monitoring.changes:
         return CheckResult("no", "changed" if changes[0].ongoing else "ended")
+    if any(finding.code == COUNTS_OFF.code for finding in periods.evidence.findings):
+        return CheckResult("no", "counts off")
     of_labels = [check for name, check in checks.items() if name in FAULTS_OF]
     return next((check for check in of_labels if check.outcome != "yes"), checks["ranking"])
 

@@ -52,6 +52,10 @@ class Classes(Struct, frozen=True):
         is_event = self._matched(key)
         return False if is_event is None and self.others == "non-events" else is_event
 
+    def says_more(self, label: object) -> bool:
+        """Say whether a label tells more than its class: a count above 1, or a third way to end."""
+        return self.others != "faults" and self._matched(text_key(label)) is None
+
     def _matched(self, key: str) -> bool | None:
         known = {text_key(self.negative): False, text_key(self.positive): True}
         if key in known:

@@ -210,7 +210,7 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
         history = HistorySpec(
             roles.time,
             roles.target,
-            roles.label_delay,
+            None if roles.follow_up else roles.label_delay,  # an end may come at any later time
             labels=structs.replace(roles.labels, logged=None),
             of_earlier_rows=roles.of_earlier_rows,
         )

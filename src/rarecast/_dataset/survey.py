@@ -15,6 +15,7 @@ from rarecast._core.time.span import TimeRange, TimeSketch
 from rarecast._core.time.zones import clock_of
 from rarecast._dataset.checks.blank_groups import blank_group_findings
 from rarecast._dataset.checks.dwindling import dwindling_findings
+from rarecast._dataset.checks.exposure import far_value_findings
 from rarecast._dataset.checks.follow_up import horizon_findings, time_to_event_findings
 from rarecast._dataset.checks.labels import count_findings, label_findings
 from rarecast._dataset.checks.ranges import cost_code_findings
@@ -118,6 +119,8 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
     check_cost_columns(options.rule, sample.scored(np.zeros(len(sample))))
     findings += enforce(cost_code_findings(options.rule, sample), table.allow)
     findings += enforce(horizon_findings(table.name, sample, profile.keep_rate, roles), table.allow)
+    represented = np.where(sample.event, 1, 1 / profile.keep_rate)
+    findings += enforce(far_value_findings(table.name, sample, represented, roles), table.allow)
     dates = [roles.time] if roles.time else [c for c in features if c.kind == "date"]
     findings += enforce(
         count_findings(frame, sample, roles.weight)

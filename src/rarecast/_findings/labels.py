@@ -316,7 +316,23 @@ TIME_TO_EVENT = refusal(
 )
 EXPOSURE_ENDS_AT_EVENT = refusal(
     "time-to-event",
-    'The longer the exposure in "{column}", the fewer the events, as if it ended at the event. It '
+    'Events hardly grow with the exposure in "{column}", or fall, as if it ended at the event. It '
     "is then not known in advance. Name it as duration (--duration) in place of exposure, with "
     "the time within which an event counts as horizon (--horizon).",
+)
+TELLS_DURATION = refusal(
+    "time-to-event",
+    '{subject} tells how long each row was followed, as "{duration}" does. That is not known in '
+    'advance, and gives the outcome away. Leave out "{column}" with ignore (--ignore).',
+)
+FAR_EXPOSURES = refusal(
+    "far-value",
+    '{table}, column "{column}": the exposure of {rows} is {least:,g} or more, far beyond the '
+    "rest, and without the events that would go with it. Correct any code for a missing value, or "
+    "any value in another unit.",
+)
+FAR_COUNTS = refusal(
+    "far-value",
+    '{table}, column "{column}": the count of {rows} is {least:,g} or more, and no other is above '
+    "{next:,g}. That would move every rate. Correct any code for a missing value, or any total.",
 )

@@ -98,7 +98,9 @@ class RegressionMetrics:
         """Return mean(2 (actual log(actual / predicted) + error)), for counts."""
         from scipy.special import kl_div
 
-        return mean(2 * kl_div(self._actual, self._predicted), self._weight)
+        if not np.isfinite(losses := 2 * kl_div(self._actual, self._predicted)).all():
+            raise Undefined("a value is negative, or events happened where none were expected")
+        return mean(losses, self._weight)
 
     def expected_over_observed(self) -> Statistic:
         """Return sum(predicted) / sum(actual), for counts."""

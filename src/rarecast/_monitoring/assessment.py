@@ -8,6 +8,7 @@ from operator import add
 import numpy as np
 from msgspec import structs
 
+from rarecast._assessment.at_risk import with_time_at_risk
 from rarecast._assessment.labelling import withdrawn
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
@@ -40,6 +41,7 @@ from rarecast._monitoring.outcomes import OutcomeSeries
 from rarecast._monitoring.scores import check_scores
 from rarecast._monitoring.tally import BUCKETS, PeriodCollector, PeriodSummary, Summary
 from rarecast._roles.periods import PeriodSpan, period_ends
+from rarecast._scoring.at_risk import RowsAtRisk
 from rarecast._scoring.collectors import labelling_of
 
 _MAX_EXACT_ROWS = 250_000  # for the figures of all the periods together
@@ -137,7 +139,7 @@ def assess_periods(
     )
     if len(hidden) > (1 - _NEARLY_ALL) * len(observed):
         evidence = structs.replace(evidence, estimates=withdrawn(evidence.estimates))
-    return structs.replace(
+    evidence = structs.replace(
         evidence,
         rows=sum(period.rows for period in expected),
         timeline=Timeline(collector.time, str(every), tuple(filter(None, periods)), len(starts)),
@@ -158,6 +160,10 @@ def assess_periods(
             *backwards_findings(evidence.find("roc_auc"), evidence.classes, is_ours=True),
         ),
     )
+    judged = [summaries[index] for index in unseen if index not in selected]
+    at_risk = [rows for period in judged if period for rows in period.at_risk]
+    expected_rows = RowsAtRisk.concatenate(at_risk).expected_by(model) if at_risk else None
+    return with_time_at_risk(evidence, {"model": expected_rows})
 
 
 def _is_selected(expected: Period, observed: Period) -> bool:

@@ -28,6 +28,7 @@ from rarecast._rows.followed import CensoringPlan
 from rarecast._rows.targets import TargetReader, Targets
 from rarecast._rows.unreported import YoungRisks
 from rarecast._scan import Collector, collect
+from rarecast._scoring.at_risk import RowsAtRisk
 from rarecast._scoring.collectors import ScoreAccumulator
 from rarecast._scoring.scorer import EncodedBatch, ModelScorer
 from rarecast._scoring.selection import LabelsByRisk
@@ -79,6 +80,7 @@ class PeriodSummary:
     decisions: Tally | None  # where rows compete: among all the rows
     labelled_decisions: Tally | None
     positions: list[Ints]  # of the rows of `log_odds`, under a queue with costs
+    at_risk: list[RowsAtRisk]  # the labelled rows, where they have times at risk
 
 
 @dataclass(frozen=True)
@@ -185,6 +187,7 @@ def _merged(pieces: Sequence[PeriodSummary], accumulator: ScoreAccumulator) -> P
         joined(piece.decisions for piece in pieces),
         joined(piece.labelled_decisions for piece in pieces),
         [positions for piece in pieces for positions in piece.positions],
+        [rows for piece in pieces for rows in piece.at_risk],
     )
 
 
@@ -243,22 +246,22 @@ class _Periods:
         known, span = self._labelled[rows], collector.spans[index]
         size = min(_SAMPLE_ROWS, _SAMPLE_CELLS / len(collector.spans) / self._inputs.shape[1])
         sampled = draw(0, "monitoring sample", targets.position) < size / span.rows
-        judged, log_odds = targets.take(known), []
+        judged, log_odds, at_risk = targets.take(known), [], []
         if known.any():
-            scores = self._log_odds[rows[known]]
+            own = rows[known]
+            scores, probability = self._log_odds[own], self._probability[own]
             blocks = collector.reader.blocks and collector.reader.blocks.within(span)
             judged = replace(collector.reader, blocks=blocks).adjusted(
                 judged, self._cells, self._start
             )
             judged = replace(judged, risk=collector.risks.at(scores)) if collector.risks else judged
             if collector.censoring:
-                own = rows[known]
-                cells = self._batch.take(own)
-                judged = collector.censoring.weighted(
-                    collector.plan.followed(
-                        judged, self._probability[own], self._inputs[own], cells
-                    )
-                )
+                cells = self._inputs[own], self._batch.take(own)
+                followed = collector.plan.followed(judged, probability, *cells)
+                judged = collector.censoring.weighted(followed)
+            if collector.reader.roles.time_at_risk:
+                every = RowsAtRisk(collector.reader.roles, judged, scores)
+                at_risk.append(every.thinned(collector.plan.rows, probability))
             log_odds.append(collector.accumulator(index).summarise(judged, scores))
         return PeriodSummary(
             self._sums(span, targets, judged),
@@ -270,6 +273,7 @@ class _Periods:
             self._decisions(targets, with_labels=targets.weight is not None),
             self._decisions(judged, with_labels=True),
             [judged.position] if collector.policy.rule.ranks_by_saving else [],
+            at_risk,
         )
 
     def _costs(self, rows: Ints) -> dict[str, Floats]:

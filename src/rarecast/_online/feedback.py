@@ -58,10 +58,16 @@ def add_labels(labels: Sequence[SentLabel], replica: Replica) -> Done:
             f"{places}{more}: the store has no record with that id. Use the id that /predict gave, "
             "and leave out the labels of records that it never had."
         )
-    rows = dict(known)
+    rows, classes = dict(known), replica.maker.layout.classes
     for index, (id_, sent) in enumerate(zip(ids, labels, strict=True)):
         row, place = rows[id_], f"labels[{index}]"
-        event = read_label(sent.label, replica.maker.layout.classes, place)
+        event = read_label(sent.label, classes, place)
+        if classes.says_more(sent.label):
+            raise DataError(
+                f"{place}: found {quoted(sent.label)}, but the store keeps only whether there was "
+                f'an event, as "{classes.positive}" or "{classes.negative}". Send one of those, '
+                "and keep the counts or the ways of ending in a table of your own."
+            )
         reported = label_time(sent.time, row.cells, place, replica.maker)
         outcome = relabelled(row.outcome, event, reported, is_dated=sent.time is not None)
         rows[id_] = structs.replace(row, outcome=outcome)

@@ -11,6 +11,7 @@ import msgspec
 
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
+from rarecast._core.label import Classes
 from rarecast._evaluation.money.totals import Cost
 from rarecast._evaluation.periods.frame import change_rows, drift_rows, periods_frame
 from rarecast._evaluation.results import Evidence
@@ -71,6 +72,8 @@ def plain_data(data: dict[str, Any]) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     if isinstance(value, Finding):
         return {"code": value.code, "level": value.level, "message": value.message}
+    if isinstance(value, Classes):
+        return {"negative": _plain(value.negative), "positive": _plain(value.positive)}
     if isinstance(value, msgspec.Struct):
         return plain_data(msgspec.structs.asdict(value))
     if isinstance(value, dict):

@@ -52,6 +52,8 @@ def classes_of_ends(
             f'{place}: competing names "{label}", which is not one of the labels {listing}.'
             f"{did_you_mean(label, map(str, spelling.values()))} Correct it, or leave it out."
         )
+    if pos_label is not None and text_key(pos_label) in map(text_key, competing):
+        raise DataError(f'{place}: "{pos_label}" is the event, so leave it out of competing.')
     others = [key for key, _ in rows.most_common() if key not in map(text_key, competing)]
     findings: list[Finding] = []
     if len(others) == 2:

@@ -128,11 +128,11 @@ class BoundTable:
         inputs = scorer.columns[: len(sample.covariates) - len(plan.columns)]
         periods = max(len(plan.period_starts), 1)
         censoring = Censoring.of(sample, plan.are_categories(inputs), periods, follow_up)
-        if not (censoring.can_judge or plan.period_starts):
+        if not plan.period_starts and (unfollowed := censoring.unfollowed(sample)):
             raise DataError(
-                f'{self.name}, column "{follow_up.duration.name}": the rows to be judged were '
-                f"followed for too little of the horizon, {follow_up.horizon:,g}. Give rows that "
-                "were followed for longer, and check the column's unit."
+                f'{self.name}, column "{follow_up.duration.name}": the {unfollowed} were followed '
+                f"for too little of the horizon, {follow_up.horizon:,g}. Give rows that were "
+                "followed for longer, or train for a shorter horizon, and check the column's unit."
             )
         return censoring
 

@@ -21,6 +21,8 @@ from rarecast._rows.targets import Targets
 
 # A stratum is followed for as long as this many rows, and this share of them, are uncensored.
 _MIN_AT_RISK, _MIN_UNCENSORED = 10, 0.05
+_LEAST_RISK, _MAX_POWER = 1e-6, 0.5
+_MAX_LEFT_OUT, _FAR_RISKIER = 0.15, 2  # a share of the risk; and that over the share of the rows
 _BAND_EDGES = (0.4, 0.7, 0.9)
 _MIN_PROGRESS = 0.15  # a stratum that is followed for less of its hazard than this is left out
 
@@ -114,6 +116,7 @@ class Censoring:
     follow_up: FollowUp
     strata: Strata
     of_strata: Sequence[_Stratum]
+    rakes: Floats  # for each period, a factor of the weights and a power of the probability
 
     @classmethod
     def of(
@@ -131,12 +134,25 @@ class Censoring:
         )
         members = _members(strata, sample)
         of_strata = [_Stratum.of(rows.take(m), probability[m], follow_up) for m in members]
-        return cls(follow_up, strata, of_strata)
+        unraked = cls(follow_up, strata, of_strata, np.tile([1.0, 0.0], (periods, 1)))
+        factors, rakes = unraked.weighted(sample).censoring, unraked.rakes.copy()
+        assert factors is not None
+        for index in {cut.stratum for cut in strata.cuts if cut.stratum < periods}:
+            own = period == index
+            rakes[index] = _rake(rows.weight[own], factors[own], probability[own])
+        return replace(unraked, rakes=rakes)
 
-    @property
-    def can_judge(self) -> bool:
-        """Whether any stratum is followed for long enough."""
-        return any(stratum.of_events for stratum in self.of_strata)
+    def unfollowed(self, sample: FollowedRows) -> str | None:
+        """Name the rows that are left out, if the others cannot stand for them."""
+        is_left_out = np.array([not stratum.of_events for stratum in self.of_strata])
+        stratum = self.strata.of([sample.probability, *sample.covariates], sample.period)
+        left_out = is_left_out[stratum]
+        weight = sample.targets.weight
+        assert weight is not None
+        rows, risk = (np.average(left_out, weights=weight * x) for x in (1, sample.probability))
+        if risk > max(_MAX_LEFT_OUT, _FAR_RISKIER * rows):
+            return f"riskiest rows, which hold {risk:.0%} of the risk,"
+        return "rows to be judged" if is_left_out.all() else None
 
     def weighted(self, rows: FollowedRows) -> Targets:
         """Return the rows' targets with their weights. A censored row has none."""
@@ -145,7 +161,32 @@ class Censoring:
             if len(members):
                 own = rows.targets.take(members), rows.probability[members]
                 weights[members] = stratum.weights(*own, self.follow_up)
+        factor, power = self.rakes[rows.period].T
+        weights *= factor * rows.probability.clip(_LEAST_RISK) ** power
         return replace(rows.targets, censoring=weights)
+
+
+def _rake(weight: Floats, factors: Floats, probability: Floats) -> tuple[float, float]:
+    """Make the weighted rows as many as all the rows, and as risky (Deville and Särndal 1992).
+
+    Within a stratum the riskier rows may still leave first, and some strata are left out. The
+    events at each probability stay in their ratio, so the calibration is not touched.
+    """
+    from scipy.optimize import brentq
+
+    known, risk = weight * factors, probability.clip(_LEAST_RISK)
+    if not known.any():
+        return 1.0, 0.0
+
+    def excess(power: float) -> float:
+        return float(np.average(risk, weights=known * risk**power) - mean)
+
+    mean, ends = np.average(risk, weights=weight), (-_MAX_POWER, _MAX_POWER)
+    is_between = excess(ends[0]) < 0 < excess(ends[1])
+    power = (
+        brentq(excess, *ends, xtol=1e-6) if is_between else min(ends, key=lambda p: abs(excess(p)))
+    )
+    return weight.sum() / (known @ risk**power), power
 
 
 def is_censored(rows: Targets, follow_up: FollowUp) -> Bools:

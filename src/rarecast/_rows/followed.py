@@ -21,8 +21,8 @@ _SAMPLED_ROWS = 100_000  # beside the events
 class CensoringPlan:
     """What may predict censoring, beside the inputs and the score.
 
-    Figures are also given for the latest rows, for segments and for periods, and each of those
-    needs weights that suit its own censoring.
+    Figures are also given for segments and for periods, and each of those needs weights that suit
+    its own censoring.
     """
 
     rows: int

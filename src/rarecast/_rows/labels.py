@@ -143,9 +143,7 @@ def _count_batch(roles: Roles, maturity: Maturity | None, batch: Batch) -> Count
         is_case &= (batch.frame[column.name].is_null() | cells.written.is_not_null()).to_numpy()
     labels = cells.written.alias("label").filter(is_mature & is_case & ~cells.unreported)
     if roles.exposure:  # large counts are many labels, and all mean that there was an event
-        labels = labels.set(
-            labels.str.contains(r"^[1-9][0-9]{2,14}(\.0)?$").fill_null(False), "100"
-        )
+        labels = labels.str.replace(r"^[1-9][0-9]{2,14}(\.0)?$", "100")
     following = labels[1:].filter(labels[:-1].is_null()) if labels.has_nulls() else labels.clear()
     counts, after_gaps = (
         Counter(dict(values.value_counts().iter_rows()) if len(values) else {})

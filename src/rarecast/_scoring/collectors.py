@@ -126,7 +126,10 @@ def _joined(parts: Sequence[LabelledScores]) -> LabelledScores:
 
 
 def timed_rows(time: Column, rows: float) -> Collector[ScoredBatch, TimedScores]:
-    """Return the collector of the log-odds and times that `LatestScores` is chosen from."""
+    """Return the collector of the log-odds and times that `LatestScores` is chosen from.
+
+    It does not suit censored rows: of the latest, only the events would have any weight.
+    """
     summarise = partial(_timed_sample, time, _TIMED_ROWS / max(rows, 1))
     return Collector(summarise, _joined_with_times, [time])
 

@@ -49,7 +49,7 @@ def validate(
     if data.split.has_test:
         test_rows = data.rows - data.uniform_sample.rows_represented().sum()
         test = ScoreAccumulator.of(test_rows, data.table.reader, model).collector()
-        timed = timed_rows(time, test_rows) if time else None
+        timed = timed_rows(time, test_rows) if time and not table.censoring else None
         at_risk = RowsAtRisk.collector(table.reader.roles, test_rows)
         scorers = {TEST: model.log_odds}
     latest = None if test else _latest_out_of_fold(data, fit)

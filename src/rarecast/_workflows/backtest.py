@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._assessment.assess import segments_of
+from rarecast._assessment.at_risk import with_time_at_risk
 from rarecast._assessment.corroboration import measure_latest
 from rarecast._assessment.labelled import score_labelled
 from rarecast._assessment.labelling import with_labelling
@@ -19,6 +20,7 @@ from rarecast._core.runner import Progress, Runner
 from rarecast._core.text import plural
 from rarecast._core.time.duration import Duration, time_in_words
 from rarecast._core.time.span import TimeRange
+from rarecast._dataset.checks.follow_up import check_delay_covers_horizon
 from rarecast._dataset.columns import with_joins
 from rarecast._dataset.survey import survey
 from rarecast._evaluation.classification import evaluate_scored
@@ -49,6 +51,7 @@ from rarecast._roles.times import infer_time, stray_findings, time_range
 from rarecast._rows.maturity import Maturity
 from rarecast._rows.observation import Observation
 from rarecast._rows.targets import TargetReader
+from rarecast._scoring.at_risk import ExpectedRows
 from rarecast._scoring.collectors import labelling_of
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import fixed_threshold, require_floor
@@ -81,6 +84,7 @@ def backtest(
     policy = policy_for(rule, Setting(table, time=time, runner=runner))  # fails before any training
     # Survey the whole table, as no period's training checks the latest period's labels.
     reader = survey(table, options, runner, progress).table.reader.judging()
+    check_delay_covers_horizon(reader.roles)
     all_spans = table_periods(table, time, extent, every, reader.roles, runner)
     spans, findings = _testable(table, all_spans, time, extent, every, options, reader)
     spans = spans[-periods:]
@@ -132,6 +136,8 @@ def backtest(
         explanation=Explanation(latest.record.importance),
         provenance=latest.record.provenance,
     )
+    if at_risk := walk_forward.at_risk:
+        evidence = with_time_at_risk(evidence, {"model": ExpectedRows.concatenate(at_risk)})
     labelling = labelling_of(reader, rule, spans)
     hidden_share = labelling.hidden_share or fmean(period.hidden_share for period in measured)
     evidence = with_labelling(evidence, structs.replace(labelling, hidden_share=hidden_share))
@@ -171,6 +177,7 @@ class _WalkForward:
     roles: Roles
     observed: Observation  # of the whole table, whose last time is today
     models: list[PeriodModel] = field(default_factory=list)  # of the scored periods, latest first
+    at_risk: list[ExpectedRows] = field(default_factory=list)
 
     def run(self) -> tuple[Artifact, list[PeriodScores], dict[PeriodSpan, str], list[Finding]]:
         """Return the latest model, the periods' scores, why any was skipped, and findings.
@@ -230,6 +237,7 @@ class _WalkForward:
             rows_in_all=sum(period.labelled for period in self.spans),
         )
         scores = rows.scores
+        self.at_risk.extend([scores.at_risk.expected_by(model)] if scores.at_risk else [])
         scored = model.calibration.apply_to(scores.log_odds)
         expected = Expectation(
             {estimate.metric: estimate for estimate in trained.estimates}, model.decision

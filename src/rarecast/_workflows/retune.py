@@ -161,9 +161,8 @@ def retune(
     kept = OUTLASTS_A_NEW_THRESHOLD.among(earlier)
     artifact = _with_evidence(artifact, change, [*findings, *kept], again, corroboration, labelling)
     if evidence := artifact.evidence:
-        evidence = with_time_at_risk(
-            evidence, {"model": artifact.model}, {"model": at_risk}, "model"
-        )
+        expected = at_risk.expected_by(artifact.model) if at_risk else None
+        evidence = with_time_at_risk(evidence, {"model": expected})
         evidence = evidence if calibration or prevalence else kept_from(old.evidence, evidence)
         artifact = structs.replace(artifact, evidence=evidence)
     return artifact, [*table_findings, *findings]

@@ -2,25 +2,36 @@
 
 import re
 from collections.abc import Sequence
+from itertools import combinations, permutations
+from math import ceil
 
 import numpy as np
+import polars as pl
 
-from rarecast._core.arrays import Bools, Floats
-from rarecast._core.column import Column, Roles
-from rarecast._core.errors import DataError
+from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.column import Column, FollowUp, Roles
+from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
+from rarecast._core.text import plural
+from rarecast._core.time.duration import Duration
 from rarecast._dataset.profile import DataProfile
-from rarecast._findings.labels import HORIZON_UNREACHED, TIME_TO_EVENT
+from rarecast._findings.labels import (
+    HORIZON_UNREACHED,
+    TELLS_DURATION,
+    TIME_TO_EVENT,
+)
 from rarecast._rows.targets import Targets
 
 _MIN_ROWS, _MIN_SHARE = 30, 0.01  # that must reach the horizon
+_FEWEST_EVENTS = 5
 _WELL_REACHED = 0.9  # the quantile of the durations that a message suggests
 _UNIT = "(days|weeks|months|quarters|years|yrs|hours)"
 # Each is matched to a name's words, joined by spaces. An age or a tenure is a sound feature.
 _NAMED_FOR_FOLLOW_UP = re.compile(
-    rf"^(follow ?up|tte|futime|stime)$|\b((follow ?up|surv|survival|event|os|pfs) ?(time|{_UNIT})"
+    r"^(follow ?up|tte|futime|stime)$"
+    rf"|\b((follow ?up|fu|surv|survival|event|os|pfs) ?(time|{_UNIT})"
     rf"|(time|{_UNIT}) (to|until|till) (event|fail\w*|death|default|churn|relapse|end|exit)"
-    rf"|(time|{_UNIT}) (observed|watched|survived|followed|of follow ?up))\b"
+    rf"|(time|{_UNIT}) (at risk|observed|watched|survived|followed|of follow ?up))\b"
 )
 _NAMED_AS_A_LENGTH = re.compile(rf"(time|duration|lifetime|survival|{_UNIT})( (in )?{_UNIT})?")
 _NAMED_AS_AN_END = re.compile(r"event|status|death|dead|died|failed|censored|observed")
@@ -29,6 +40,10 @@ _MIN_EVENTS, _MIN_VALUES = 20, 10
 _BEYOND_CHANCE, _APART, _FAR_APART = 2.2, 0.05, 0.15
 _AT_THE_END, _NEARLY_NONE = 0.1, 0.02  # of the non-events; and of the events expected among them
 _SOME = 0.03  # of the events
+_TELLS, _TELLS_EXACTLY, _CHANCE = 0.8, 0.98, 0.4  # areas under the ROC curve
+_MAX_ENDS, _MAX_PAIRED = 1000, 30
+_UNITS = {"hours": "h", "days": "d", "weeks": "w", "months": "mo", "quarters": "q", "years": "y"}
+_NEARLY = 0.99
 
 
 def horizon_findings(table: str, rows: Targets, keep_rate: float, roles: Roles) -> list[Finding]:
@@ -36,10 +51,11 @@ def horizon_findings(table: str, rows: Targets, keep_rate: float, roles: Roles) 
     if (follow_up := roles.follow_up) is None or rows.duration is None:
         return []
     place, horizon = f'{table}, column "{follow_up.duration.name}"', follow_up.horizon
-    if not rows.event.any():
+    if (events := int(rows.event.sum())) < _FEWEST_EVENTS:
         raise DataError(
-            f"{place}: no event happens within the horizon, {horizon:,g}. Give a longer horizon "
-            "(--horizon), in the column's unit; a column of durations is read in seconds."
+            f"{place}: the horizon, {horizon:,g}, holds {plural(events, 'event')}, which is too "
+            "few. Give more rows, or a longer horizon (--horizon) in the column's unit; a column "
+            "of the type Duration is read in seconds."
         )
     represented = np.where(rows.event, 1, 1 / keep_rate)
     reaching = represented @ (rows.duration == horizon)
@@ -53,8 +69,10 @@ def time_to_event_findings(
     profile: DataProfile, features: Sequence[Column], roles: Roles
 ) -> list[Finding]:
     """Refuse a number that the event cuts short. A model would read the outcome from it."""
+    if roles.follow_up:
+        return _telling_findings(profile, features, roles.follow_up)
     numbers = [c for c in features if c.kind == "number" and c != roles.time]
-    for column in () if roles.time_at_risk else numbers:
+    for column in () if roles.exposure else numbers:
         values = profile.frame[column.name].to_numpy()
         is_known = np.isfinite(values)
         values, event = values[is_known], profile.targets.event[is_known]
@@ -63,6 +81,75 @@ def time_to_event_findings(
         if _stops_at_one_end(values, event) or _is_named_time(column, roles.target, values, event):
             return [TIME_TO_EVENT(column=column.name)]
     return []
+
+
+def check_delay_covers_horizon(roles: Roles) -> None:
+    """Refuse a back-test whose models would learn ends that came after their periods began."""
+    if (follow_up := roles.follow_up) is None or roles.time is None:
+        return
+    units = [_UNITS[word] for word in _words(follow_up.duration.name).split() if word in _UNITS]
+    unit = units[-1] if units and roles.time.kind == "date" else None
+    least = _NEARLY * follow_up.horizon * Duration(f"1{unit}").length if unit else 0
+    if Duration(roles.label_delay or 0.0).length <= least:
+        example = f", such as {ceil(follow_up.horizon)}{unit}" if unit else ""
+        raise UsageError(
+            "With duration, a row's outcome is known only a horizon after its time, and a "
+            "back-test must not learn it sooner. Give the horizon's length as label_delay "
+            f"(--label-delay){example}."
+        )
+
+
+def _telling_findings(
+    profile: DataProfile, features: Sequence[Column], follow_up: FollowUp
+) -> list[Finding]:
+    """Refuse a column, or the difference of two, that follows the duration."""
+    rows, name = profile.targets, follow_up.duration.name
+    assert rows.duration is not None
+    values = {
+        column: profile.frame[column.name].to_physical().cast(pl.Float64).to_numpy()
+        for column in features
+        if column.kind in ("number", "date")
+    }
+    # Every end is told, and not the events alone, as they may be by an age at which parts wear out.
+    is_other = ~rows.event & (rows.duration < follow_up.horizon)
+    thirds = [_outer_thirds(rows.duration, marks) for marks in (rows.event, is_other)]
+    thirds = [(early, late) for early, late in thirds if min(len(early), len(late)) >= _MIN_VALUES]
+    for column, cells in values.items():
+        is_known = np.isfinite(cells)
+        known, event = cells[is_known], rows.event[is_known]
+        is_last_day = column.kind == "date" and min(event.sum(), (~event).sum()) >= _MIN_EVENTS
+        is_last_day = is_last_day and _stops_at_one_end(known - known.min(), event)
+        if is_last_day or _tells([(cells[a], cells[b]) for a, b in thirds], _TELLS):
+            subject = f'The column "{column.name}"'
+            return [TELLS_DURATION(subject=subject, column=column.name, duration=name)]
+    for pair in combinations(list(values)[:_MAX_PAIRED], 2):
+        for start, end in permutations(pair) if pair[0].kind == pair[1].kind else ():
+            gaps = [tuple(values[end][r] - values[start][r] for r in both) for both in thirds]
+            if _tells(gaps, _TELLS_EXACTLY):
+                subject = f'The gap from "{start.name}" to "{end.name}"'
+                return [TELLS_DURATION(subject=subject, column=end.name, duration=name)]
+    return []
+
+
+def _outer_thirds(duration: Floats, marks: Bools) -> tuple[Ints, Ints]:
+    """Return some of the marked rows that ended earliest, and some that ended latest."""
+    rows = np.flatnonzero(marks)[:: 1 + marks.sum() // _MAX_ENDS]
+    low, high = np.quantile(duration[rows], [1 / 3, 2 / 3]) if len(rows) else (0, 0)
+    return rows[duration[rows] <= low], rows[(duration[rows] >= high) & (duration[rows] > low)]
+
+
+def _tells(thirds: Sequence[Sequence[Floats]], least: float) -> bool:
+    """Say whether, for each way to end, a late row's value passes an early one's this often.
+
+    A start date or a risk that hastens censoring only rules out late ends, so it does so less.
+    """
+    shares = []
+    for early, late in thirds:
+        ordered, known = np.sort(early[np.isfinite(early)]), late[np.isfinite(late)]
+        below = ordered.searchsorted(known) + ordered.searchsorted(known, "right")
+        shares.append(below.sum() / (2 * len(early) * len(late)))
+    pairs = sum(min(map(len, both)) for both in thirds)
+    return bool(shares and min(shares) >= min(least + _CHANCE / np.sqrt(pairs), _TELLS_EXACTLY))
 
 
 def _stops_at_one_end(values: Floats, event: Bools) -> bool:
@@ -95,7 +182,7 @@ def _is_named_time(column: Column, target: Column, values: Floats, event: Bools)
     ahead = np.subtract(*(x.searchsorted(values, "right") / len(x) for x in (events, others)))
     by_chance = _BEYOND_CHANCE * np.sqrt(1 / len(events) + 1 / len(others))
     if is_clear or _NAMED_AS_AN_END.fullmatch(_words(target.name)):
-        return bool(np.abs(ahead).max() > max(_APART, by_chance))
+        return bool((np.abs(ahead) if is_clear else ahead).max() > max(_APART, by_chance))
     return bool(ahead.max() > max(_FAR_APART, by_chance) and ahead.max() > -2 * ahead.min())
 
 

@@ -1,7 +1,6 @@
 """How events grow with exposure: in proportion, unless the training rows show otherwise."""
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 from msgspec import structs
@@ -19,7 +18,7 @@ from rarecast._learners.base import Learner
 from rarecast._metrics.logistic import fit_logistic
 from rarecast._model.exposure import SHORTEST, Exposure
 from rarecast._training.features.selection import base_spec
-from rarecast._training.pilot import fit_pilot
+from rarecast._training.pilot import PilotModel, fit_pilot
 
 # The most that the learners' mean odds may be. At low odds their loss is the Poisson deviance.
 _MAX_ODDS = 0.02
@@ -27,6 +26,8 @@ _KNOT_SHARES = (0, 0.01, 0.04, 0.12, 0.3, 0.6, 0.9, 1)  # quantiles of the event
 _MIN_EVENTS, _MIN_GAP = 30, 0.1  # between two knots; the gap is in logs
 _SIGNIFICANCE = 0.002
 _FALLING = 3.0  # standard errors
+_LEAST_POWER = 0.3
+_MAX_ROUNDS, _SETTLED = 8, 0.005
 _RIDGE = 1e-3
 
 
@@ -43,43 +44,79 @@ def with_exposure(data: PreparedData, allow: Allowed) -> PreparedData:
     odds, logs = min(mean_count, _MAX_ODDS), np.log(targets.exposure[targets.event])
     level = np.array([np.log(mean_count / odds / usual)])
     exposure = Exposure(index, float(usual), np.zeros(1), level, bool(targets.count.max() > 1))
-    data = _with(data, exposure, odds)
+    data, pilot = _piloted(data, _AtRisk(exposure, odds))
     if len(knots := _knots(logs)) < 2:
         knots = np.log(np.quantile(targets.exposure.clip(SHORTEST * usual), [0.01, 0.99]))
         if np.ptp(knots) < _MIN_GAP:
             return data
-    pilots = [_pilot_log_rates(data)]
-    values, is_falling = _departure(data, knots, pilots)
-    if is_falling:
+    values, is_stunted = _departure(data, knots, [pilot])
+    if is_stunted:
         refusal = EXPOSURE_ENDS_AT_EVENT(column=data.schema.columns[index].name)
         data = replace(data, findings=(*data.findings, *enforce([refusal], allow)))
     if not values.any():
         return data
     # The first pilot has credited the columns with whatever part of the departure they predict. A
     # second one does so less, and the difference between the two takes that part out.
-    pilots.append(_pilot_log_rates(_with(data, _bent(exposure, knots, values, sample), odds)))
-    values, _ = _departure(data, knots, pilots, is_known=True)
-    return _with(data, _bent(exposure, knots, values, sample), odds)
+    bent, second = _piloted(data, _AtRisk(_bent(exposure, knots, values, sample), odds))
+    assert isinstance(bent.as_learnt, _AtRisk)
+    unbent = replace(bent.as_learnt, exposure=exposure).given_to(data)
+    values, _ = _departure(unbent, knots, [pilot, second], is_known=True)
+    return replace(bent.as_learnt, exposure=_bent(exposure, knots, values, sample)).given_to(data)
 
 
-def _with(data: PreparedData, exposure: Exposure, odds: float) -> PreparedData:
-    return replace(data, exposure=exposure, as_learnt=partial(_at_risk, exposure, odds))
+@dataclass(frozen=True)
+class _AtRisk:
+    """Turns a sample into the rows that the learners are given."""
+
+    exposure: Exposure
+    odds: float
+    # For a yes/no target: a pilot, and the exposure that it was fitted under.
+    expected: tuple[PilotModel, Exposure] | None = None
+
+    def given_to(self, data: PreparedData) -> PreparedData:
+        return replace(data, exposure=self.exposure, as_learnt=self)
+
+    def __call__(self, sample: Sample) -> Sample:
+        targets = sample.targets
+        assert targets.exposure is not None
+        assert targets.count is not None
+        times = np.exp(self.exposure.offset(targets.exposure))
+        if not self.exposure.has_counts:
+            times *= share_at_risk(self._expected(sample, self.odds * times), targets.event)
+        return sample.at_risk(targets.count, times)
+
+    def _expected(self, sample: Sample, at_mean_rate: Floats) -> Floats:
+        if self.expected is None:
+            return at_mean_rate
+        (pilot, exposure), events = self.expected, sample.take(sample.targets.event)
+        assert events.targets.exposure is not None
+        log_rates = pilot.log_odds(events.matrix, events.fold_ids)
+        expected = at_mean_rate.copy()
+        expected[sample.targets.event] = np.exp(
+            log_rates + exposure.offset(events.targets.exposure)
+        )
+        return expected
 
 
-def _at_risk(exposure: Exposure, odds: float, sample: Sample) -> Sample:
-    targets = sample.targets
-    assert targets.exposure is not None
-    assert targets.count is not None
-    times = np.exp(exposure.offset(targets.exposure))
-    if not exposure.has_counts:
-        times *= share_at_risk(odds * times, targets.event)
-    return sample.at_risk(targets.count, times)
+def _piloted(data: PreparedData, at_risk: _AtRisk) -> tuple[PreparedData, Floats]:
+    """Fit a pilot, and return its log rates.
 
-
-def _pilot_log_rates(data: PreparedData) -> Floats:
+    Under a yes, the time before the first event depends on the rate, so the two are found in turn.
+    """
+    data = at_risk.given_to(data)
     sample = data.learnt(data.uniform_sample)
-    pilot = fit_pilot(replace(data, uniform_sample=sample), base_spec(data, Learner.max_levels))
-    return pilot.model.log_odds(sample.matrix, sample.fold_ids)
+    for _ in range(_MAX_ROUNDS):
+        pilot = fit_pilot(replace(data, uniform_sample=sample), base_spec(data, Learner.max_levels))
+        if at_risk.exposure.has_counts:
+            break
+        data = replace(at_risk, expected=(pilot.model, at_risk.exposure)).given_to(data)
+        earlier, sample = sample, data.learnt(data.uniform_sample)
+        before, after = (rows.weights() * rows.rows_represented() for rows in (earlier, sample))
+        # The times at risk of the events' twins have moved by this many expected events.
+        rates = np.exp(pilot.model.log_odds(sample.matrix, sample.fold_ids))
+        if abs(rates @ (after - before)) < _SETTLED * after @ sample.targets.event:
+            break
+    return data, pilot.model.log_odds(sample.matrix, sample.fold_ids)
 
 
 def _knots(logs: Floats) -> Floats:
@@ -95,7 +132,7 @@ def _knots(logs: Floats) -> Floats:
 def _departure(
     data: PreparedData, knots: Floats, pilots: list[Floats], is_known: bool = False
 ) -> tuple[Floats, bool]:
-    """Return the log of the rate at each knot, given the columns, and whether events fall.
+    """Return the log rate at each knot, given the columns, and whether events fail to grow.
 
     It is a curve if the rows need one, or else a power of the exposure, or else 0 throughout.
     """
@@ -110,13 +147,16 @@ def _departure(
     known = [np.ones(len(logs)), *(pilot - pilot.mean() for pilot in pilots)]
     curve, covariance = _coefficients(sample, known, basis(logs), pilots[0])
     [power], [[variance]] = _coefficients(sample, known, basis(logs)[:, :1], pilots[0])
-    is_falling = bool(1 + power < -_FALLING * np.sqrt(variance))
+    # An exposure that ends at the event leaves no count above 1, and hardly adds to the events.
+    margin = _FALLING * np.sqrt(variance)
+    may_end = not data.exposure.has_counts and power < min(_LEAST_POWER - 1, -margin)
+    is_stunted = bool(1 + power < -margin or may_end)
     if len(bends := curve[1:]):
         statistic = bends @ np.linalg.pinv(covariance[1:, 1:]) @ bends
         if chdtrc(len(bends), statistic) < (10 if is_known else 1) * _SIGNIFICANCE:
-            return basis(knots) @ curve, is_falling
+            return basis(knots) @ curve, is_stunted
     is_power = is_known or chdtrc(1, power**2 / variance) < _SIGNIFICANCE
-    return (knots - knots[0]) * power * is_power, is_falling
+    return (knots - knots[0]) * power * is_power, is_stunted
 
 
 def _coefficients(

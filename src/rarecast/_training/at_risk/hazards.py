@@ -16,7 +16,7 @@ from msgspec import structs
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
-from rarecast._learners.base import COARSE_BINS, Learner, TrainingSet, one_blas_thread
+from rarecast._learners.base import COARSE_BINS, TrainingSet, one_blas_thread
 from rarecast._learners.lightgbm.learner import LightGbmLearner
 from rarecast._metrics.survival import LifeTable
 from rarecast._model.ensemble import Ensemble
@@ -29,6 +29,7 @@ _LEARNER = LightGbmLearner(
 )
 _PERIODS, _STEPS = 4, 8  # of equal numbers of events: in the horizon, and in each period
 _MAX_EVENTS, _MAX_OTHERS = 8000, 16_000
+_MAX_LEVELS = 250
 _MIN_ENDS = 20  # in each half of the rows; with fewer, a cause has one hazard for all
 _ODDS = 0.05  # the learner's mean odds, low enough for its loss to be the Poisson deviance
 _SURE = 1 - 1e-6
@@ -81,13 +82,9 @@ class Hazards:
         time_at_risk = (relative[0] * lived).sum(axis=1) * (1 - risk) / risk
         return sample.at_risk(np.ones(len(risk)), time_at_risk)
 
-    def incidence_by_band(self, sample: Sample, weight: Floats) -> tuple[tuple[float, ...], ...]:
-        """Return the mean risk by each of `times` in bands of some rows, had none been censored."""
-        risks = self._incidence(*self._relative(sample)).clip(max=_SURE)
-        return tuple(
-            tuple(np.average(risks[:, band], 1, weight[band]).tolist())
-            for band in risk_bands_of(risks[-1], weight)
-        )
+    def risks(self, sample: Sample) -> Floats:
+        """Return the risk by each of `times`, had no row been censored, as times by rows."""
+        return self._incidence(*self._relative(sample)).clip(max=_SURE)
 
     def _relative(self, sample: Sample) -> list[Floats]:
         features, half = sample.matrix[:, self.inputs], sample.fold_ids % 2
@@ -126,7 +123,7 @@ def with_hazards(data: PreparedData) -> PreparedData:
     times = np.union1d(times, np.linspace(0, follow_up.horizon, _STEPS + 1)[1:])
     levels = np.array([len(input_.levels) for input_ in data.schema.inputs])
     is_dated = [column.kind == "date" for column in data.schema.columns]
-    inputs = np.flatnonzero((levels <= Learner.max_levels) & ~np.array(is_dated))
+    inputs = np.flatnonzero((levels <= _MAX_LEVELS) & ~np.array(is_dated))
     inputs = inputs[inputs != data.time_input]
     rows, chance = sample.subsample(_MAX_EVENTS, _MAX_OTHERS)
     thinned, weight, causes = sample.take(rows), own[rows] / chance, []
@@ -136,15 +133,36 @@ def with_hazards(data: PreparedData) -> PreparedData:
             rows_of = partial(
                 _person_periods, thinned, weight, marks[rows], cause, ends, inputs, levels
             )
-            cause = replace(
-                cause, halves=list(data.table.runner.map(partial(_fit, rows_of), (0, 1)))
-            )
+            halves = list(data.table.runner.map(partial(_fit, rows_of), (0, 1)))
+            cause = _with_baseline(replace(cause, halves=halves), thinned, weight, ends, inputs)
         causes.append(cause)
     hazards = Hazards(inputs, ends, times, (causes[0], causes[1]))
-    risks = hazards.incidence_by_band(thinned, weight)
-    follow_up = structs.replace(follow_up, times=tuple(times.tolist()), risks=risks)
+    risks = hazards.risks(thinned)
+    of_bands = tuple(
+        tuple(np.average(risks[:, band], 1, weight[band]).tolist())
+        for band in risk_bands_of(risks[-1], weight)
+    )
+    follow_up = structs.replace(follow_up, times=tuple(times.tolist()), risks=of_bands)
     reader = replace(reader, roles=structs.replace(reader.roles, follow_up=follow_up))
     return replace(data, table=replace(data.table, reader=reader), as_learnt=hazards)
+
+
+def _with_baseline(
+    cause: _CauseHazard, sample: Sample, weight: Floats, ends: Floats, inputs: Ints
+) -> _CauseHazard:
+    """Divide the hazard at each time by the mean relative hazard of the rows that remain (Breslow).
+
+    The risky rows end first, and may be censored first, so the hazard of all the rows sinks.
+    """
+    duration, times = sample.targets.duration, cause.table.times
+    assert duration is not None
+    relative = cause.relative(sample.matrix[:, inputs], sample.fold_ids % 2, len(ends))
+    order = np.argsort(-duration, kind="stable")
+    means = np.cumsum((relative * weight[:, None])[order], 0) / np.cumsum(weight[order])[:, None]
+    remaining = (-duration[order]).searchsorted(-times, "right").clip(1)
+    return replace(
+        cause, increments=cause.increments / means[remaining - 1, ends.searchsorted(times)]
+    )
 
 
 def _cuts(event_times: Floats, count: int, horizon: float) -> Floats:

@@ -8,7 +8,9 @@ from rarecast._assessment.monitored import FAULTS_OF, PeriodBasis
 from rarecast._core.text import plural
 from rarecast._evaluation.results import ChangeKind, DetectedChange, Remedy
 from rarecast._render.content import numbers
+from rarecast._render.content.at_risk import at_risk_point
 from rarecast._render.content.blocks import Answer, Figure, Point, Tone
+from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.monitoring.periods import SERIOUS, MonitoredPeriods
 
 _ACTIONS: dict[Remedy, str] = {
@@ -38,6 +40,7 @@ _HEADLINES = {
     "like guessing": "Nothing has changed, but the model does not clearly tell events from the "
     "rest.",
     "no floor": "No change shows, but the model could never promise the floor that was asked for.",
+    "counts off": "Check the counts, or retune the model: its rates do not match the events.",
     "holds so far": "The model works as it did, as far as the labels go: they end before {until}.",
     "holds": "The model works as it did. There is nothing to do.",
 }
@@ -80,7 +83,7 @@ def monitoring_answer(periods: MonitoredPeriods) -> Answer:
     """Answer the questions of the model's owner."""
     points = [_inputs(periods), _alerts(periods)]
     points += (_of_labels(periods, name) for name in _QUESTIONS_OF_LABELS if name in periods.checks)
-    points += filter(None, [_cost(periods)])
+    points += filter(None, [at_risk_point(Lookup(periods.evidence)), _cost(periods)])
     return Answer(_subject(periods), _headline(periods), points, *_latest(periods))
 
 
@@ -150,6 +153,8 @@ def _latest(periods: MonitoredPeriods) -> tuple[list[Figure], str]:
         caption += ", whose labels are not all in"
         if index in periods.changed("feed", "ranking", "level", "slope"):
             caption += ". After the change below, do not rely on what is expected"
+    elif (section := periods.evidence.at_risk) and section.censored_share:
+        caption += ". Censored rows make these estimates, which need not add up"
     return figures, caption
 
 
