@@ -17,6 +17,7 @@ from rarecast._cli.options import READING
 from rarecast._core.runner import Threads
 from rarecast._storage.archive import load_model
 from rarecast._workflows.evaluate.models import evaluate_models
+from tests.times_at_risk import machines
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::rarecast.DataWarning"),
@@ -54,6 +55,7 @@ READ = {
 READ_FOR_MODEL = READ | {"types": Flag("code=category", {"code": "category"}, matters=False)}
 ROLES = {"pos_label": same(0), "sample_weight": same("weight"), "groups": same("customer")}
 ACTED = {"time": "day", "ignore": ["reported", "blocked", "logged", "audited"]}
+FOLLOWED = {"pos_label": "failed", "duration": "days", "horizon": 200}
 THREADS = {"n_jobs": same(2, matters=False)}
 RECIPE = {
     "target": same("other"),
@@ -66,6 +68,10 @@ RECIPE = {
     "blocked": same("blocked", data="acted.csv", beside=ACTED),
     "logged": same("logged", data="acted.csv", beside=ACTED | {"blocked": "blocked"}),
     "audited": same("audited", data="acted.csv", beside=ACTED | {"blocked": "blocked"}),
+    "exposure": same("weight"),
+    "duration": same("days", data="followed.csv", beside=FOLLOWED | {"duration": None}),
+    "horizon": same(100, data="followed.csv", beside=FOLLOWED),
+    "competing": Flag("sold", ["sold"], data="followed.csv", beside=FOLLOWED),
     "by": same("shop"),
     "learner": same("lightgbm", beside={"n_bags": 1, "learner_params": {"num_iterations": 3}}),
     "learner_params": Flag("C=0.001", {"C": 0.001}),
@@ -166,7 +172,9 @@ def folder(tmp_path_factory):
         logged="score",
         audited=pl.int_range(rows) % 12 == 1,
     )
+    followed = machines(rows, base=0.5)[0].rename({"status": "y"})
     texts = {
+        "followed.csv": followed.write_csv(),
         "acted.csv": acted.write_csv(),
         "t.csv": text,
         "colons.csv": table.write_csv(separator=":"),

@@ -105,6 +105,7 @@ def test_importance_is_ranked():
 def test_a_curve_is_given_or_refused_with_the_reason(y, scores, missing):
     report = evaluate(y, scores, n_resamples=0)
     refused = {*missing.split(), "importance", "delays", "actual", "residuals"}
+    refused |= {"counts_by_risk", "counts_by_exposure", "incidence"}
     assert set(available_curves(report._evidence)) == set(CURVES) - refused
     for name in CURVES:
         if name in refused:
