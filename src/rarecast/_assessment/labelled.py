@@ -33,6 +33,7 @@ from rarecast._model.artifact import Artifact
 from rarecast._model.model import FrozenModel
 from rarecast._policies.policy import Setting
 from rarecast._policies.registry import policy_for
+from rarecast._roles.at_risk import respelt_findings
 from rarecast._roles.names import settle_names
 from rarecast._rows.blocks import Blocks
 from rarecast._rows.bound import BoundTable, Rows
@@ -189,6 +190,9 @@ def score_labelled(
             cells, targets, keep_rate, roles, dates, counts.unlabelled, (bound, checked)
         ),
     ]
+    if follow_up := roles.follow_up:
+        place = f'{table.name}, column "{roles.target.name}"'
+        findings += respelt_findings(counts.labels, model.classes, follow_up.competing, place)
     history_findings = RAISED_BY_SCORING.among(table.findings)
     return ScoredTable(
         replace(

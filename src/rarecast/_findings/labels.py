@@ -336,3 +336,8 @@ FAR_COUNTS = refusal(
     '{table}, column "{column}": the count of {rows} is {least:,g} or more, and no other is above '
     "{next:,g}. That would move every rate. Correct any code for a missing value, or any total.",
 )
+END_RESPELT = refusal(
+    "label-respelt",
+    '{place}: no row has the label "{absent}", and those with {others} would count as censored. '
+    "Spell the labels as the training rows did.",
+)

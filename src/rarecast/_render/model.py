@@ -106,8 +106,8 @@ def _columns(artifact: Artifact, most: int | None) -> ReportTable:
         levels = f" ({plural(len(feature.levels), 'level')})" if feature.levels else ""
         is_exposure = artifact.roles and artifact.roles.exposure == feature.column
         kind_in_words = "exposure" if is_exposure else kind + levels
-        effect = [Figure(f"{importance.get(name, 0):.3f}")] if importance else []
-        rows.append([name, kind_in_words, *effect])
+        effect = Figure("" if is_exposure else f"{importance.get(name, 0):.3f}")
+        rows.append([name, kind_in_words, *([effect] if importance else [])])
     rest = len(inputs) - len(rows)
     header = ["Column", "Kind", *(["Importance"] if importance else [])]
     return ReportTable("", header, rows, f"and {rest:,} more" if rest else "")

@@ -13,7 +13,9 @@ from rarecast._core.errors import DataError, did_you_mean
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes, Label, count_of
 from rarecast._core.text import text_key
+from rarecast._findings.labels import END_RESPELT
 from rarecast._roles.classes import choose_classes, complete_classes
+from rarecast._tables.names import listed
 from rarecast._tables.table import Batch
 
 _MAX_LISTED = 8
@@ -72,6 +74,19 @@ def classes_of_ends(
             "pos_label (--pos-label)."
         )
     return structs.replace(classes, others="non-events"), findings
+
+
+def respelt_findings(
+    labels: Mapping[Label, int], classes: Classes, competing: Sequence[str], place: str
+) -> list[Finding]:
+    """Refuse new rows that lack a label with a meaning, and have another that may stand for it."""
+    found, meant = set(map(text_key, labels)), set(map(text_key, competing))
+    absent = [label for label in competing if text_key(label) not in found]
+    absent += [] if any(map(classes.is_event, labels)) else [str(classes.positive)]
+    others = [str(x) for x in labels if classes.says_more(x) and text_key(x) not in meant]
+    if not (absent and others):
+        return []
+    return [END_RESPELT(place=place, absent=absent[0], others=listed(others[:_MAX_LISTED]))]
 
 
 def counts_in(labels: pl.Series, classes: Classes) -> Floats:

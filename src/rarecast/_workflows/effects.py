@@ -26,6 +26,8 @@ def column_effects(artifact: Artifact, name: str) -> pl.DataFrame:
     cause = "was imported or trained by an earlier release, so it keeps no effects"
     if kinds[matched] == "text":
         cause = f'reads "{matched}" as free text, which has no shape'
+    elif model.exposure and matched == model.schema.columns[model.exposure.index].name:
+        cause = f'reads "{matched}" as the exposure, which has no shape'
     elif any(feature.column.name == matched and feature.rare for feature in model.schema.inputs):
         cause = f'names no value of "{matched}", as few rows share each'
     elif record.shapes:

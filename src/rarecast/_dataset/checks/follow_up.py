@@ -13,7 +13,7 @@ from rarecast._core.column import Column, FollowUp, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.text import plural
-from rarecast._core.time.duration import Duration
+from rarecast._core.time.duration import SECOND, Duration
 from rarecast._dataset.profile import DataProfile
 from rarecast._findings.labels import (
     HORIZON_UNREACHED,
@@ -90,6 +90,8 @@ def check_delay_covers_horizon(roles: Roles) -> None:
     units = [_UNITS[word] for word in _words(follow_up.duration.name).split() if word in _UNITS]
     unit = units[-1] if units and roles.time.kind == "date" else None
     least = _NEARLY * follow_up.horizon * Duration(f"1{unit}").length if unit else 0
+    if least > Duration("100y").length:  # the column has the type Duration, and is in seconds
+        unit, least = "s", _NEARLY * follow_up.horizon * SECOND
     if Duration(roles.label_delay or 0.0).length <= least:
         example = f", such as {ceil(follow_up.horizon)}{unit}" if unit else ""
         raise UsageError(

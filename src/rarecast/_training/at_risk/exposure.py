@@ -26,7 +26,7 @@ _KNOT_SHARES = (0, 0.01, 0.04, 0.12, 0.3, 0.6, 0.9, 1)  # quantiles of the event
 _MIN_EVENTS, _MIN_GAP = 30, 0.1  # between two knots; the gap is in logs
 _SIGNIFICANCE = 0.002
 _FALLING = 3.0  # standard errors
-_LEAST_POWER = 0.3
+_LEAST_POWER, _EARLY, _NEARLY_TWICE = 0.3, 0.2, 1.95
 _MAX_ROUNDS, _SETTLED = 8, 0.005
 _RIDGE = 1e-3
 
@@ -147,10 +147,13 @@ def _departure(
     known = [np.ones(len(logs)), *(pilot - pilot.mean() for pilot in pilots)]
     curve, covariance = _coefficients(sample, known, basis(logs), pilots[0])
     [power], [[variance]] = _coefficients(sample, known, basis(logs)[:, :1], pilots[0])
-    # An exposure that ends at the event leaves no count above 1, and hardly adds to the events.
     margin = _FALLING * np.sqrt(variance)
-    may_end = not data.exposure.has_counts and power < min(_LEAST_POWER - 1, -margin)
-    is_stunted = bool(1 + power < -margin or may_end)
+    is_stunted = bool(1 + power < -margin)
+    if not (is_stunted or data.exposure.has_counts) and power < -margin:
+        # If the exposure ends at the event, events are densest at its start, when all are at risk.
+        of_events = logs[sample.targets.event]
+        within_twice = np.mean(of_events <= np.quantile(of_events, _EARLY) + np.log(2))
+        is_stunted = bool(1 + power < _LEAST_POWER or within_twice < _NEARLY_TWICE * _EARLY)
     if len(bends := curve[1:]):
         statistic = bends @ np.linalg.pinv(covariance[1:, 1:]) @ bends
         if chdtrc(len(bends), statistic) < (10 if is_known else 1) * _SIGNIFICANCE:
