@@ -42,12 +42,12 @@ WRONG = {
 }
 WRONG_AS_A_WHOLE = {
     "far horizon": (MACHINES, FOLLOWED.replace("365", "900"), ["only 0 rows", "--horizon"]),
-    "near horizon": (MACHINES, FOLLOWED.replace("365", "1e-9"), ["no event happens within"]),
+    "near horizon": (MACHINES, FOLLOWED.replace("365", "1e-9"), ["holds 0 events"]),
     "absent cause": (MACHINES, FOLLOWED.replace("sold", "solt"), ['names "solt"', 'mean "sold"']),
     "the event competes": (
         MACHINES,
         f"{FOLLOWED} --competing failed",
-        ['"failed" is not the event'],
+        ['"failed" is the event'],
     ),
     "unclear event": (MACHINES, "--target status --duration days --horizon 365", ["--pos-label"]),
     "no count of 0": (

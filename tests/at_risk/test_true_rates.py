@@ -77,8 +77,8 @@ def test_proportional_events_get_their_true_rate(base):
     ("base", "yes_or_no"),
     [
         (0.3, False),
-        pytest.param(1.5, False, marks=pytest.mark.xfail(reason="a false departure", strict=True)),
-        pytest.param(0.5, True, marks=pytest.mark.xfail(reason="a false departure", strict=True)),
+        (1.5, False),
+        (0.5, True),
     ],
 )
 def test_proportional_events_have_one_rate_at_any_exposure(base, yes_or_no):
@@ -104,7 +104,6 @@ def test_a_yes_or_no_target_gives_the_probability_and_a_rate_above_it(yes_or_no)
     assert implied.mean() == pytest.approx(probability.mean(), rel=0.02)
 
 
-@pytest.mark.xfail(reason="the rate is 5% too low where events are common", strict=True)
 def test_a_yes_or_no_target_gives_the_rate_of_the_events_that_it_hides(yes_or_no):
     model, table, true = yes_or_no
     years = table["years"].to_numpy()
@@ -156,6 +155,5 @@ def test_most_of_a_departure_is_found_though_a_column_predicts_the_exposure(powe
     assert abs(power_found - 0.5) < abs(power_found - 1)
 
 
-@pytest.mark.xfail(reason="the column is credited with a quarter of it", strict=True)
 def test_all_of_a_departure_is_found_though_a_column_predicts_the_exposure(power_found):
     assert power_found == pytest.approx(0.5, abs=0.06)

@@ -72,7 +72,6 @@ def test_a_column_that_only_hastens_the_competing_cause_lowers_the_risk(of_failu
     assert ratios_by(c, risk, TRUE_RISKS) == pytest.approx(1, abs=0.08)
 
 
-@pytest.mark.xfail(reason="its risk is about a quarter too high beside the others'", strict=True)
 def test_a_kind_that_fails_early_is_not_taken_to_fail_more_where_follow_up_is_short():
     table, true = machines(30_000, base=0.2, sold=0, follows=0)
     table = censored_at(table, HORIZON * np.random.default_rng(100).exponential(0.4, table.height))

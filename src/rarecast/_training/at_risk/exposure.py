@@ -12,6 +12,7 @@ from rarecast._core.arrays import Floats
 from rarecast._core.odds import sigmoid
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
+from rarecast._features.encodings import level_indices
 from rarecast._findings.labels import EXPOSURE_ENDS_AT_EVENT
 from rarecast._findings.refusals import Allowed, enforce
 from rarecast._learners.base import Learner
@@ -28,6 +29,7 @@ _SIGNIFICANCE = 0.002
 _FALLING = 3.0  # standard errors
 _LEAST_POWER, _EARLY, _NEARLY_TWICE = 0.3, 0.2, 1.95
 _MAX_ROUNDS, _SETTLED = 8, 0.005
+_MAX_ROWS, _MAX_INPUTS, _RANGE = 20_000, 100, (0.002, 0.5, 0.998)
 _RIDGE = 1e-3
 
 
@@ -144,7 +146,9 @@ def _departure(
     def basis(x: Floats) -> Floats:
         return np.maximum(x[:, None] - knots[:-1], 0)
 
-    known = [np.ones(len(logs)), *(pilot - pilot.mean() for pilot in pilots)]
+    # What a pilot has missed in the columns that predict the exposure would pass for a departure.
+    adjusted_for = (*pilots, _predicted(logs, sample, data))
+    known = [np.ones(len(logs)), *(values - values.mean() for values in adjusted_for)]
     curve, covariance = _coefficients(sample, known, basis(logs), pilots[0])
     [power], [[variance]] = _coefficients(sample, known, basis(logs)[:, :1], pilots[0])
     margin = _FALLING * np.sqrt(variance)
@@ -160,6 +164,21 @@ def _departure(
             return basis(knots) @ curve, is_stunted
     is_power = is_known or chdtrc(1, power**2 / variance) < _SIGNIFICANCE
     return (knots - knots[0]) * power * is_power, is_stunted
+
+
+def _predicted(logs: Floats, sample: Sample, data: PreparedData) -> Floats:
+    """Return the least-squares prediction of the logs of the exposures from the other inputs."""
+    rows, terms = slice(None, None, 1 + len(logs) // _MAX_ROWS), [np.ones(len(logs))]
+    for index, input_ in enumerate(data.schema.inputs[:_MAX_INPUTS]):
+        values = sample.matrix[:, index]
+        if 0 < len(input_.levels) <= Learner.max_levels:
+            level = level_indices(values, len(input_.levels))
+            terms.append((np.bincount(level, logs) / np.bincount(level).clip(1))[level])
+        elif index != data.exposure_input and not input_.levels and np.isfinite(values[rows]).any():
+            low, middle, high = np.quantile(values[rows][np.isfinite(values[rows])], _RANGE)
+            terms.append(np.nan_to_num((values.clip(low, high) - middle) / ((high - low) or 1)))
+    design = np.column_stack(terms)
+    return np.asarray(design @ np.linalg.lstsq(design[rows], logs[rows])[0])
 
 
 def _coefficients(
