@@ -9,7 +9,7 @@ import rarecast
 from tests.at_risk.tables import NEW_MACHINES, NEW_POLICIES, POLICIES
 from tests.export.engines import Engine, library_scores
 from tests.seams import main, scorer_of
-from tests.server.in_process import as_json
+from tests.server.in_process import Service, as_json
 from tests.times_at_risk import FOLLOW_UP
 
 EXPOSURES = [0, 1e-12, 1e-4, 0.01, 0.02, 2, 40, 1e6, -1, None]
@@ -78,6 +78,16 @@ def test_the_service_gives_no_rate_to_a_record_with_no_exposure(of_claims):
     assert answers[0]["rate"] > 0
     assert (answers[1]["probability"], answers[1]["rate"]) == (None, None)
     assert "no-exposure" in str(answers[1]["warnings"])
+
+
+def test_the_store_refuses_a_label_that_it_could_not_keep_whole(case, tmp_path):
+    model, table = case
+    service = Service(model, None, store=tmp_path / "store")
+    [answer] = service.predict(table[:1].select(model.features).to_dicts())
+    label = 3 if "years" in model.features else "sold"
+    with pytest.raises(rarecast.DataError, match="keeps only whether there was an event"):
+        service.labels([{"id": answer["id"], "label": label}])
+    service.labels([{"id": answer["id"], "label": model.classes[1]}])
 
 
 @pytest.mark.filterwarnings("ignore::rarecast.DataWarning")

@@ -151,5 +151,6 @@ def test_survivors_of_half_the_horizon_count_by_their_chance_of_surviving_the_re
     model = fit(machines(8000, base=0.6, sold=0, follows=0)[0], competing=())
     table, true = machines(20_000, 1, base=0.6, sold=0, follows=0)
     wanted = np.average(scores(model, table) < model.threshold, weights=1 - true)
-    report = model.evaluate(censored_at(table, HORIZON / 2), allow="out-of-range")
+    cut = np.where(table["a"] > -0.8, HORIZON / 2, np.inf)  # the safest cannot stand for the rest
+    report = model.evaluate(censored_at(table, cut), allow="out-of-range")
     assert errors_from(report, "specificity", wanted) < 3

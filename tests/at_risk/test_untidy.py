@@ -8,6 +8,7 @@ import pytest
 
 import rarecast
 from rarecast import DataError, UsageError
+from tests.synthetic import estimate
 from tests.times_at_risk import FOLLOW_UP, claims, machines
 
 QUICK = {"learner": "logistic", "n_jobs": 1}
@@ -111,10 +112,11 @@ def test_a_backtest_gives_the_figures_of_counts(policies):
         (pl.col("start") + pl.duration(days="days"), []),
         (pl.col("start") + pl.duration(days="days"), ["start"]),
         ((pl.col("days") / 30.4).round(1), []),
+        (pl.col("days") // 365, []),
         (pl.col("days") * np.random.default_rng(0).lognormal(0, 0.5, 8000), []),
         (pl.col("age") + pl.col("days") / 365, []),
     ],
-    ids=["end date", "end date alone", "months", "total paid", "age at the end"],
+    ids=["end date", "end date alone", "months", "whole years", "total paid", "age at the end"],
 )
 def test_a_column_that_tells_the_duration_is_refused(column, dropped):
     table = staggered(8000)[0].with_columns(age=np.random.default_rng(1).uniform(0, 60, 8000))
@@ -170,3 +172,74 @@ def test_a_risk_that_lies_in_rows_that_all_leave_early_is_not_guessed():
     table, _ = machines(20_000, follows=3, shape=3, signal=1.5)
     with pytest.raises(DataError, match=r"the riskiest rows, which hold .* too little of the hor"):
         rarecast.train(table, "status", **FOLLOW_UP, **QUICK)
+
+
+def test_the_same_roads_may_be_judged_on_another_years_counts():
+    random = np.random.default_rng(0)
+    roads = pl.DataFrame({"width": random.normal(size=1500), "km": random.uniform(1, 9, 1500)})
+    first, second = (roads.with_columns(crashes=random.poisson(0.3 * roads["km"])) for _ in "12")
+    model = rarecast.train(first, "crashes", exposure="km", **QUICK)
+    assert ratio(model.evaluate(second)) == pytest.approx(1, abs=0.08)
+    with pytest.raises(DataError, match="seen-rows"):
+        model.evaluate(first)
+
+
+def test_equal_exposures_are_not_taken_for_a_worse_ranking_but_a_lost_column_is():
+    model = rarecast.train(
+        claims(10_000, base=0.3, signal=0)[0], "claims", exposure="years", **QUICK
+    )
+    counts = np.random.default_rng(0).poisson(0.3, 10_000)
+    new = claims(10_000, 1)[0].with_columns(years=1.0, claims=counts)
+    assert "ranking-decayed" not in {finding.code for finding in model.evaluate(new).findings}
+    model = rarecast.train(claims(10_000, base=0.3)[0], "claims", exposure="years", **QUICK)
+    assert "ranking-decayed" in {finding.code for finding in model.evaluate(new).findings}
+
+
+def test_many_long_exposures_with_a_low_rate_are_a_kind_of_their_own():
+    random = np.random.default_rng(0)
+    is_truck = random.random(8000) < 0.05
+    km = np.where(is_truck, 1e5, 2e3) * random.uniform(0.5, 1.5, 8000)
+    rate = np.where(is_truck, 2e-6, 1e-4)
+    table = pl.DataFrame({"truck": is_truck, "km": km, "claims": random.poisson(rate * km)})
+    predicted = rarecast.train(table, "claims", exposure="km", **QUICK).predict_table(table)["rate"]
+    assert predicted.to_numpy() @ km == pytest.approx(rate @ km, rel=0.05)
+
+
+def loans(rows, oldest):
+    """Return loans that are repaid at their term, or default at some month before it."""
+    random = np.random.default_rng(oldest)
+    x, term = random.normal(size=rows), random.choice([6, 12, 24, 36], rows)
+    default = np.where(random.random(rows) < 0.05 * np.exp(x), term * random.random(rows), np.inf)
+    ends = np.array([np.ceil(default), term, random.integers(1, oldest, rows)])
+    end = np.array(["default", "repaid", "open"])[ends.argmin(axis=0)]
+    return pl.DataFrame({"x": x, "term": term, "months": ends.min(axis=0), "end": end})
+
+
+def test_a_loans_term_is_a_sound_column_and_young_loans_cannot_judge_a_model():
+    options = {"pos_label": "default", "duration": "months", "horizon": 24, "competing": "repaid"}
+    model = rarecast.train(loans(8000, 100), "end", **options, **QUICK)
+    assert "term" in model.features
+    with pytest.raises(DataError, match="followed for too little of the horizon"):
+        model.evaluate(loans(4000, 13))
+
+
+def test_a_horizon_that_no_row_reaches_is_fine_if_every_row_has_ended():
+    random = np.random.default_rng(0)
+    x = random.normal(size=4000)
+    died = random.random(4000) < 0.05 * np.exp(x)
+    table = pl.DataFrame({"x": x, "stay": random.exponential(3, 4000), "end": died})
+    options = {"pos_label": True, "duration": "stay", "horizon": 60, "competing": False}
+    model = rarecast.train(table, "end", **options, **QUICK)
+    assert model.predict_proba(table)[:, 1].mean() == pytest.approx(died.mean(), rel=0.02)
+
+
+def test_single_precision_does_not_leave_rows_short_of_the_horizon():
+    table = machines(4000)[0].with_columns((pl.col("days") / 365).clip(upper_bound=0.7))
+    options = FOLLOW_UP | QUICK | {"horizon": 0.7}
+    rates = [
+        estimate(
+            rarecast.train(table.cast({"days": kind}), "status", **options).report, "event_rate"
+        )
+        for kind in (pl.Float32, pl.Float64)
+    ]
+    assert rates[0] == pytest.approx(rates[1], rel=1e-3)

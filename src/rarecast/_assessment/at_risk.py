@@ -5,13 +5,17 @@ from collections.abc import Mapping
 import numpy as np
 from msgspec import structs
 
+from rarecast._assessment.corroboration import by_metric
 from rarecast._core.finding import about_model
 from rarecast._evaluation.at_risk.counts import CountedRows, count_estimates
 from rarecast._evaluation.at_risk.incidence import incidence_of
 from rarecast._evaluation.at_risk.results import TimeAtRisk
+from rarecast._evaluation.model_checks import judge_ranking
 from rarecast._evaluation.results import Estimate, Evidence
-from rarecast._findings.evaluation import COUNTS_OFF
+from rarecast._findings.evaluation import COUNTS_OFF, RANKING_DECAYED
 from rarecast._metrics.catalogue import OF_EXPECTED_COUNTS
+from rarecast._metrics.ranking import RankBins, roc_auc
+from rarecast._metrics.scores import Scored
 from rarecast._metrics.tolerances import BASE_RATE
 from rarecast._scoring.at_risk import ExpectedRows
 
@@ -23,8 +27,11 @@ def with_time_at_risk(
     if (own := models[main]) is None:
         return evidence
     if follow_up := own.roles.follow_up:
-        return structs.replace(evidence, at_risk=incidence_of(own.targets, own.expected, follow_up))
+        return structs.replace(
+            evidence, at_risk=incidence_of(own.targets, own.probability, follow_up)
+        )
     assert own.roles.exposure is not None
+    evidence = _at_these_exposures(evidence, own, main) if len(models) == 1 else evidence
     known = {name: rows for name, rows in models.items() if rows}
     counted, confidence = {name: _counted(known[name]) for name in known}, evidence.confidence_level
     positions = (rows.targets.position for rows in known.values())
@@ -56,6 +63,29 @@ def kept_from(earlier: Evidence | None, evidence: Evidence) -> Evidence:
     )
     estimates = (*evidence.estimates, *of_counts)
     return structs.replace(evidence, estimates=estimates, at_risk=earlier.at_risk)
+
+
+def _at_these_exposures(evidence: Evidence, rows: ExpectedRows, name: str) -> Evidence:
+    """Lower the earlier ROC AUC to what the model expects of these rows, and judge it again.
+
+    Unequal exposures rank rows too, so rows with like exposures have a lower AUC at the same rates.
+    """
+    trained = evidence.corroboration.trained
+    before = by_metric(trained, name).get("roc_auc")
+    if before is None or None in before.bounded:
+        return evidence
+    risk, weight = rows.probability, rows.targets.scored(rows.probability).weights
+    outcomes = np.repeat([True, False], len(risk)), np.append(weight * risk, weight * (1 - risk))
+    expected = roc_auc(RankBins(Scored(np.tile(risk, 2), *outcomes).ranked())).value
+    bounded = np.array(before.bounded, float)
+    estimate, lower, upper = (bounded - max(bounded[0] - expected, 0)).tolist()
+    lowered = structs.replace(before, estimate=estimate, lower=lower, upper=upper)
+    findings = evidence.findings
+    if judge_ranking(lowered, by_metric(evidence.estimates, name).get("roc_auc")) != "no":
+        findings = tuple(finding for finding in findings if finding.code != RANKING_DECAYED.code)
+    trained = tuple(lowered if other is before else other for other in trained)
+    corroboration = structs.replace(evidence.corroboration, trained=trained)
+    return structs.replace(evidence, findings=findings, corroboration=corroboration)
 
 
 def _counted(rows: ExpectedRows) -> CountedRows:

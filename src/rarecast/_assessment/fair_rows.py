@@ -32,10 +32,14 @@ _NEARLY_ALL, _MOST_ALERTS, _TOP_SHARE = 0.97, 0.7, 0.15
 
 
 def unfair_row_findings(
-    artifact: Artifact, roles: Roles, rows: Scored, event_cells: Floats, events_frame: pl.DataFrame
+    artifact: Artifact,
+    roles: Roles,
+    rows: Scored,
+    events: Hashes,
+    event_cells: Floats,
+    events_frame: pl.DataFrame,
 ) -> list[Finding]:
-    """Check the rows' log-odds, and the cells of their events, against the training rows."""
-    events = artifact.model.schema.row_hashes(event_cells)
+    """Check the rows' log-odds, and their events' hashes and cells, against the training rows."""
     texts = (events_frame[c.name] for c in artifact.model.schema.columns if c.kind == "text")
     return [
         *(

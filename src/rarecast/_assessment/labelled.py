@@ -26,6 +26,7 @@ from rarecast._dataset.checks.labels import label_findings
 from rarecast._drift.findings import drift_findings
 from rarecast._drift.input_issues import InputIssues
 from rarecast._drift.reference import DriftCounts, drift_counts
+from rarecast._evaluation.overlap import with_counts
 from rarecast._findings.labels import UNLABELLED_LEFT_OUT
 from rarecast._findings.traits import RAISED_BY_SCORING
 from rarecast._metrics.scores import Scored
@@ -172,6 +173,9 @@ def score_labelled(
                 counts.unlabelled_share or counts.unreported / counts.rows
             )
             labelling = structs.replace(labelling, hidden_share=share)
+    hashes = with_counts(
+        model.schema.row_hashes(results[events]), targets.take(targets.event).count
+    )
     findings = [
         *ignored,
         *scorer.findings,
@@ -185,7 +189,7 @@ def score_labelled(
         *audit_findings(bound, scorer),
         *final_label_findings(artifact, roles),
         *far_value_findings(table.name, targets, np.where(targets.event, 1, 1 / keep_rate), roles),
-        *unfair_row_findings(artifact, roles, scores.log_odds, results[events], of_events),
+        *unfair_row_findings(artifact, roles, scores.log_odds, hashes, results[events], of_events),
         *label_findings(
             cells, targets, keep_rate, roles, dates, counts.unlabelled, (bound, checked)
         ),
@@ -203,7 +207,7 @@ def score_labelled(
             labelling=labelling,
             at_risk=results.get(at_risk),
         ),
-        model.schema.row_hashes(results[events]),
+        hashes,
         roles,
         [*ignored, *history_findings, *results[issues].reading],
         findings,

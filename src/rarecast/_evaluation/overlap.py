@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from rarecast._core.arrays import Ints
+from rarecast._core.arrays import Floats, Ints
 from rarecast._core.hashing import Hashes, hash_pairs
 from rarecast._evaluation.intervals.formulas import binomial
 
@@ -16,6 +16,7 @@ _FAINT_BITS, _FAINT_SHARE = 3, 1 / 3  # for each event, and of the events
 _ALPHA = 0.001
 _MIN_SHARE = 0.05
 _MAX_REPEATED_WITHIN_GROUPS = 0.5  # so that a table of nothing but copies can still be recognised
+_MAX_SAME_COUNT = 0.4  # no Poisson count above 0 is likelier
 
 
 class RowSketch(Struct, frozen=True, eq=False):
@@ -30,12 +31,16 @@ class RowSketch(Struct, frozen=True, eq=False):
     repeated: float  # an upper bound on the chance that a new row equals a sketched row
 
     @classmethod
-    def of(cls, hashes: Hashes, group: Ints | None) -> "RowSketch":
-        """Build the filter. New rows may repeat these rows as often as they repeat each other."""
+    def of(cls, hashes: Hashes, group: Ints | None, counted_rate: float = 0.0) -> "RowSketch":
+        """Build the filter. New rows may repeat these rows as often as they repeat each other.
+
+        ``counted_rate`` is the event rate, if events can recur: a row may then get its count again.
+        """
         distinct, repeated = np.unique(hashes), _chance_of_repeat(hashes)
         if group is not None:
             across = _once_for_each_group(hashes, group)
             repeated = max(_chance_of_repeat(across), min(repeated, _MAX_REPEATED_WITHIN_GROUPS))
+        repeated = max(repeated, min(2 * counted_rate, _MAX_SAME_COUNT))
         sampled = min(1.0, _MAX_EVENTS / len(distinct))
         size = _BITS_PER_EVENT * min(len(distinct), _MAX_EVENTS)
         return cls._filled(distinct, sampled, size, repeated)
@@ -71,6 +76,13 @@ class RowSketch(Struct, frozen=True, eq=False):
         if bdtrc(int(matched.sum()) - 1, len(matched), by_chance) > alpha:
             return 0.0
         return float((matched.mean() - false_match) / (1 - false_match))
+
+
+def with_counts(hashes: Hashes, count: Floats | None) -> Hashes:
+    """Tell apart events' rows that differ only in any counts, as one road's do in two years."""
+    if count is None:
+        return hashes
+    return hash_pairs(hashes.view(np.int64), count.astype(np.int64)).view(np.uint64)
 
 
 def group_hashes(group: Ints) -> Hashes:

@@ -16,10 +16,12 @@ from rarecast._core.runner import Progress, Runner
 from rarecast._drift.bins import BINS
 from rarecast._drift.faults import rows_with
 from rarecast._drift.input_issues import InputIssues
+from rarecast._evaluation.overlap import with_counts
 from rarecast._metrics.scores import Scored
 from rarecast._model.model import FrozenModel
 from rarecast._monitoring.expected import CostMoments, Moments
 from rarecast._policies.policy import Policy, Tally
+from rarecast._roles.at_risk import counts_in
 from rarecast._roles.columns import times_of
 from rarecast._roles.periods import PeriodSpan
 from rarecast._rows.bound import BoundTable
@@ -233,7 +235,10 @@ class _Periods:
         present, firsts = np.unique(period[order], return_index=True)
         hashes = np.zeros(self._batch.rows, np.uint64)
         cells = self._model.own_cells(self._frame, self._inputs, self._event)
-        hashes[self._event] = self._model.schema.row_hashes(cells)
+        counts = None
+        if collector.reader.roles.exposure:
+            counts = counts_in(self._cells.written, self._model.classes)[self._event]
+        hashes[self._event] = with_counts(self._model.schema.row_hashes(cells), counts)
         periods = {
             index: self._of_period(index, targets.take(rows), hashes)
             for index, rows in zip(present.tolist(), np.split(order, firsts[1:]), strict=False)

@@ -2,8 +2,8 @@
 
 They are inverse probabilities of censoring (Robins and Rotnitzky 1992), estimated within strata of
 rows that are censored alike. In one stratum, the weighted share of events is the Aalen-Johansen
-estimate. Where too few of a stratum's rows are followed to the horizon, its events so far stand
-for those to come, at the pace of the training rows.
+estimate. A stratum that stops short of the horizon is left out if others are like it. If not, its
+events so far stand for those to come, at the pace of the training rows.
 """
 
 from collections.abc import Sequence
@@ -23,6 +23,7 @@ from rarecast._rows.targets import Targets
 _MIN_AT_RISK, _MIN_UNCENSORED = 10, 0.05
 _LEAST_RISK, _MAX_POWER = 1e-6, 0.5
 _MAX_LEFT_OUT, _FAR_RISKIER = 0.15, 2  # a share of the risk; and that over the share of the rows
+_NEARLY, _ALIKE = 0.98, 1.3  # a share of the horizon; a ratio of mean probabilities
 _BAND_EDGES = (0.4, 0.7, 0.9)
 _MIN_PROGRESS = 0.15  # a stratum that is followed for less of its hazard than this is left out
 
@@ -134,6 +135,7 @@ class Censoring:
         )
         members = _members(strata, sample)
         of_strata = [_Stratum.of(rows.take(m), probability[m], follow_up) for m in members]
+        of_strata = _without_needless_extrapolation(of_strata, members, sample, follow_up.horizon)
         unraked = cls(follow_up, strata, of_strata, np.tile([1.0, 0.0], (periods, 1)))
         factors, rakes = unraked.weighted(sample).censoring, unraked.rakes.copy()
         assert factors is not None
@@ -164,6 +166,34 @@ class Censoring:
         factor, power = self.rakes[rows.period].T
         weights *= factor * rows.probability.clip(_LEAST_RISK) ** power
         return replace(rows.targets, censoring=weights)
+
+
+def _without_needless_extrapolation(
+    strata: Sequence[_Stratum], members: Sequence[Ints], sample: FollowedRows, horizon: float
+) -> list[_Stratum]:
+    """Leave out a period's strata that stop short, unless they are unlike those that do not.
+
+    The training rows' pace is wrong for rows whose events come earlier or later. So recent rows are
+    not judged while older ones can stand for them, nor if no row has reached the horizon.
+    """
+    rows, probability, _, period = sample
+    assert rows.weight is not None
+    assert rows.duration is not None
+    is_short, is_left_out = np.zeros((2, len(rows)), np.bool_)
+    reaches = rows.duration >= _NEARLY * horizon
+    for stratum, own in zip(strata, members, strict=True):
+        is_short[own] = stratum.end < _NEARLY * horizon
+    for index in np.unique(period[is_short]):
+        short, long = (rows.weight * (period == index) * marks for marks in (is_short, ~is_short))
+        if long @ reaches:
+            ratio = np.average(probability, weights=short) / np.average(probability, weights=long)
+            is_left_out |= (short > 0) & (1 / _ALIKE < ratio < _ALIKE)
+        elif not short @ reaches and short @ probability > _MAX_LEFT_OUT * long @ probability:
+            is_left_out |= period == index
+    return [
+        replace(stratum, of_events=0.0, of_survivors=0.0) if is_left_out[own].any() else stratum
+        for stratum, own in zip(strata, members, strict=True)
+    ]
 
 
 def _rake(weight: Floats, factors: Floats, probability: Floats) -> tuple[float, float]:

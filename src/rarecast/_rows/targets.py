@@ -237,6 +237,8 @@ class TargetReader:
         if follow_up is None:
             count = counts_in(cells.written, self.classes)[rows]
             return replace(targets, exposure=times, count=count)
+        # Single precision would leave a row that stops at the horizon just short of it.
+        times = np.where(np.isclose(times, follow_up.horizon, 1e-6, 0), follow_up.horizon, times)
         in_time = times <= follow_up.horizon
         return replace(
             targets,

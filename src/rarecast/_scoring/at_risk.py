@@ -81,10 +81,11 @@ class RowsAtRisk:
 
     def expected_by(self, model: FrozenModel) -> "ExpectedRows":
         """Add what a model expects of each target: the count, or else the probability."""
-        expected, times = model.calibration.apply(self.log_odds), self.targets.exposure
+        expected = probability = model.calibration.apply(self.log_odds)
+        times = self.targets.exposure
         if model.exposure and times is not None and self._are_counts(model.exposure):
             expected = model.exposure.rate(self.log_odds, times) * times
-        return ExpectedRows(self.roles, self.targets, expected)
+        return ExpectedRows(self.roles, self.targets, probability, expected)
 
     def _are_counts(self, exposure: Exposure) -> bool:
         assert self.targets.count is not None
@@ -99,14 +100,15 @@ class ExpectedRows(NamedTuple):
 
     roles: Roles
     targets: Targets
+    probability: Floats
     expected: Floats
 
     @classmethod
     def concatenate(cls, parts: Sequence["ExpectedRows"]) -> "ExpectedRows":
         """Join the rows of several periods."""
-        roles, targets, expected = zip(*parts, strict=True)
+        roles, targets, *arrays = zip(*parts, strict=True)
         weighted = [part.reweighted(np.ones(len(part))) for part in targets]  # as thinned ones are
-        return cls(roles[0], Targets.concatenate(weighted), np.concatenate(expected))
+        return cls(roles[0], Targets.concatenate(weighted), *map(np.concatenate, arrays))
 
 
 def with_rates_shifted(

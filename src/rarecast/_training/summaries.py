@@ -13,7 +13,7 @@ from rarecast._dataset.prepare import PreparedData
 from rarecast._drift.reference import DriftReference, build_reference
 from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.model_checks import ranking_findings
-from rarecast._evaluation.overlap import RowSketch, group_hashes
+from rarecast._evaluation.overlap import RowSketch, group_hashes, with_counts
 from rarecast._evaluation.results import Provenance, Recipe, Training
 from rarecast._features.inputs import Schema
 from rarecast._metrics.scores import Scored
@@ -153,8 +153,11 @@ def drift_reference(data: PreparedData, calibrated: CalibratedFit) -> DriftRefer
 
 def sketch_events(data: PreparedData) -> RowSketch:
     """Summarise the training events, so that they can be recognised in a later table."""
-    targets = data.uniform_sample.targets
-    return RowSketch.of(data.schema.row_hashes(data.event_cells), targets.take(targets.event).group)
+    sample = data.uniform_sample
+    events = sample.targets.take(sample.targets.event)
+    hashes = with_counts(data.schema.row_hashes(data.event_cells), events.count)
+    rate = len(events) / sample.rows_represented().sum() if data.exposure else 0.0
+    return RowSketch.of(hashes, events.group, rate)
 
 
 def _sketch_groups(data: PreparedData) -> RowSketch | None:

@@ -184,7 +184,7 @@ def _with_rows(
         groups = (
             judged.group[judged.event] if judged.group is not None and rows.roles.group else None
         )
-        sketch = RowSketch.of(rows.events, groups)
+        sketch = RowSketch.of(rows.events, groups, judged.event_rate if model.exposure else 0.0)
     if log_odds.event.any():
         reference = model.reference and at_event_rate(model.reference, log_odds.event_rate)
         model = structs.replace(model, reference=reference)

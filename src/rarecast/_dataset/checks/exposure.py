@@ -11,7 +11,7 @@ from rarecast._rows.targets import Targets
 
 _FAR, _FAR_FEWER = 10, 15  # factors
 _MATERIAL, _MIN_EVENTS = 0.03, 20  # a share of all the events; and their number
-_FEW = 0.02  # of the events' rows
+_FEW = 0.02  # a share of the rows
 
 
 def far_value_findings(
@@ -28,6 +28,7 @@ def far_value_findings(
     # Long exposures are compared with the next longest, as events need not be proportional.
     median, long = np.quantile(exposure, [0.5, 0.9], weights=weight, method="inverted_cdf")
     is_far = exposure > _FAR * long
+    is_far &= np.average(is_far, weights=represented) <= _FEW  # many are a kind of their own
     near = weight * ((exposure >= median) & ~is_far)
     far, least_events = weight * is_far, max(material, _MIN_EVENTS * weight[rows.event].mean())
     expected = far @ exposure * (near @ count) / (near @ exposure) if long else 0

@@ -20,10 +20,12 @@ from rarecast._findings.labels import (
     TELLS_DURATION,
     TIME_TO_EVENT,
 )
+from rarecast._metrics.survival import LifeTable
+from rarecast._rows.censoring import is_censored
 from rarecast._rows.targets import Targets
 
 _MIN_ROWS, _MIN_SHARE = 30, 0.01  # that must reach the horizon
-_FEWEST_EVENTS = 5
+_FEWEST_EVENTS, _NEARLY_ALL = 5, 0.95
 _WELL_REACHED = 0.9  # the quantile of the durations that a message suggests
 _UNIT = "(days|weeks|months|quarters|years|yrs|hours)"
 # Each is matched to a name's words, joined by spaces. An age or a tenure is a sound feature.
@@ -41,7 +43,7 @@ _BEYOND_CHANCE, _APART, _FAR_APART = 2.2, 0.05, 0.15
 _AT_THE_END, _NEARLY_NONE = 0.1, 0.02  # of the non-events; and of the events expected among them
 _SOME = 0.03  # of the events
 _TELLS, _TELLS_EXACTLY, _CHANCE = 0.8, 0.98, 0.4  # areas under the ROC curve
-_MAX_ENDS, _MAX_PAIRED = 1000, 30
+_MAX_ENDS, _MAX_PAIRED, _MAX_TERMS = 1000, 30, 12
 _UNITS = {"hours": "h", "days": "d", "weeks": "w", "months": "mo", "quarters": "q", "years": "y"}
 _NEARLY = 0.99
 
@@ -61,6 +63,12 @@ def horizon_findings(table: str, rows: Targets, keep_rate: float, roles: Roles) 
     reaching = represented @ (rows.duration == horizon)
     if reaching >= max(_MIN_ROWS, _MIN_SHARE * represented.sum()):
         return []
+    assert rows.competes is not None
+    ends = LifeTable.of(
+        rows.duration, rows.event | rows.competes, np.zeros_like(rows.event), represented
+    )
+    if ends.aalen_johansen[ends.at_risk >= _MIN_ROWS].max(initial=0) >= _NEARLY_ALL:
+        return []  # few reach it because nearly all have ended, so their outcomes are known
     shorter = np.quantile(rows.duration, _WELL_REACHED, weights=represented, method="inverted_cdf")
     return [HORIZON_UNREACHED(place=place, rows=round(reaching), horizon=horizon, shorter=shorter)]
 
@@ -112,16 +120,27 @@ def _telling_findings(
         for column in features
         if column.kind in ("number", "date")
     }
-    # Every end is told, and not the events alone, as they may be by an age at which parts wear out.
-    is_other = ~rows.event & (rows.duration < follow_up.horizon)
-    thirds = [_outer_thirds(rows.duration, marks) for marks in (rows.event, is_other)]
+    # Every end is told. A loan's term, or an age at which parts wear out, tells only some.
+    assert rows.competes is not None
+    ends = rows.event, rows.competes, is_censored(rows, follow_up)
+    thirds = [_outer_thirds(rows.duration, marks) for marks in ends]
     thirds = [(early, late) for early, late in thirds if min(len(early), len(late)) >= _MIN_VALUES]
+    # A duration in a coarse unit may tell only which rows reached the horizon.
+    reached = _some(~np.any(ends, axis=0))
+    short = [
+        (_some(marks), reached) for marks in ends if min(marks.sum(), len(reached)) >= _MIN_VALUES
+    ]
     for column, cells in values.items():
         is_known = np.isfinite(cells)
         known, event = cells[is_known], rows.event[is_known]
         is_last_day = column.kind == "date" and min(event.sum(), (~event).sum()) >= _MIN_EVENTS
         is_last_day = is_last_day and _stops_at_one_end(known - known.min(), event)
-        if is_last_day or _tells([(cells[a], cells[b]) for a, b in thirds], _TELLS):
+        least = _TELLS if len(np.unique(known)) > _MAX_TERMS else _TELLS_EXACTLY
+        if (
+            is_last_day
+            or _tells([(cells[a], cells[b]) for a, b in thirds], least)
+            or (short[1:] and _tells([(cells[a], cells[b]) for a, b in short], _TELLS_EXACTLY))
+        ):
             subject = f'The column "{column.name}"'
             return [TELLS_DURATION(subject=subject, column=column.name, duration=name)]
     for pair in combinations(list(values)[:_MAX_PAIRED], 2):
@@ -133,9 +152,13 @@ def _telling_findings(
     return []
 
 
+def _some(marks: Bools) -> Ints:
+    return np.flatnonzero(marks)[:: 1 + marks.sum() // _MAX_ENDS]
+
+
 def _outer_thirds(duration: Floats, marks: Bools) -> tuple[Ints, Ints]:
     """Return some of the marked rows that ended earliest, and some that ended latest."""
-    rows = np.flatnonzero(marks)[:: 1 + marks.sum() // _MAX_ENDS]
+    rows = _some(marks)
     low, high = np.quantile(duration[rows], [1 / 3, 2 / 3]) if len(rows) else (0, 0)
     return rows[duration[rows] <= low], rows[(duration[rows] >= high) & (duration[rows] > low)]
 

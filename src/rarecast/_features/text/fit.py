@@ -14,6 +14,8 @@ from rarecast._features.text.scorer import Weights
 
 _PRIOR_VARIANCE = 3.0  # of a typical text's log-odds
 _INTERCEPT_VARIANCE = 0.3
+_CLEAR = 25.0  # a term's deviance
+_USUAL_SPREAD, _LEAST_KEPT = 0.3, 0.2  # a variance of terms' log odds ratios; a share of it
 _EPOCHS = 5
 MIN_TEXTS = 3  # the texts that must share a term: a rarer term's weight would reveal their labels
 _MODELS_AT_ONCE = 8  # single-precision numbers in a vector register
@@ -61,7 +63,29 @@ def _prior_variances(
     uses = texts.sum(axis=0, dtype=float).clip(1)
     share = (np.sum(texts * is_weighed, axis=0, dtype=float) / uses).clip(0.5)
     typical = np.sum(variance * texts, axis=0, dtype=float) / uses * share**2
-    return np.asarray(variance * (_PRIOR_VARIANCE / typical.clip(1e-3)).astype(np.float32))
+    variance *= (_PRIOR_VARIANCE / typical.clip(1e-3)).astype(np.float32)
+    some = is_weighed.any(axis=1)
+    variance[some] *= _reliability(texts[some], events[some], rate, is_weighed[some])
+    return np.asarray(variance)
+
+
+def _reliability(texts: Weights, events: Weights, rate: Weights, is_weighed: Bools) -> Weights:
+    """Return the share of its prior variance that each term keeps.
+
+    If a few terms clearly tell and the rest differ only by chance, the noise of the rest would
+    drown the few. The spread of the rest's true rates is estimated from the pairs of their texts.
+    """
+    from scipy.special import rel_entr
+
+    expected, excess = texts * rate, events - texts * rate
+    deviance = 2 * (rel_entr(events, expected) + rel_entr(texts - events, texts - expected))
+    is_clear = deviance > _CLEAR
+    pairs = excess**2 - events * (1 - 2 * rate) - expected * rate
+    precision = (is_weighed & ~is_clear) / (expected * (1 - rate) + 1) ** 2
+    by_rates = np.sum(precision * expected * (expected - rate) * (1 - rate) ** 2, dtype=float)
+    spread = np.sum(precision * pairs, dtype=float) / max(by_rates, 1e-9)
+    kept = np.clip(spread / _USUAL_SPREAD, _LEAST_KEPT, 1) ** 2 if is_clear.any() else 1
+    return np.where(is_clear, np.float32(1), np.float32(kept))
 
 
 @kernel
