@@ -151,6 +151,7 @@ def test_survivors_of_half_the_horizon_count_by_their_chance_of_surviving_the_re
     model = fit(machines(8000, base=0.6, sold=0, follows=0)[0], competing=())
     table, true = machines(20_000, 1, base=0.6, sold=0, follows=0)
     wanted = np.average(scores(model, table) < model.threshold, weights=1 - true)
-    cut = np.where(table["a"] > -0.8, HORIZON / 2, np.inf)  # the safest cannot stand for the rest
-    report = model.evaluate(censored_at(table, cut), allow="out-of-range")
+    table = table.with_columns(safe=table["a"] < -1.5)  # these cannot stand for the rest
+    cut = np.where(table["safe"], np.inf, HORIZON / 2)
+    report = model.evaluate(censored_at(table, cut), by="safe", allow="out-of-range")
     assert errors_from(report, "specificity", wanted) < 3

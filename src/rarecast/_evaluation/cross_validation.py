@@ -1,14 +1,15 @@
 """Honest figures at a threshold that was chosen on the rows that measure it.
 
 With few events, the threshold of best F1 sits just below a lucky run of them. So each row is judged
-at the threshold that the rule chooses on the other rows.
+at the threshold that the rule chooses on the other rows. That is held near the model's own: where
+the metric is nearly level, it may lie far away, and so describe other alerts.
 """
 
 import numpy as np
 from msgspec import structs
 
 from rarecast._calibration.calibration_map import CalibrationMap
-from rarecast._core.arrays import Ints
+from rarecast._core.arrays import Floats, Ints
 from rarecast._core.hashing import draw
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.intervals.design import renumber_groups
@@ -19,6 +20,7 @@ from rarecast._thresholds.rules import Rule
 _FOLDS = 5
 _CYCLE = 9973  # the rows in order of rank take their folds from a random sequence of this length
 _MAX_EVENTS = 1000  # with more, choosing the threshold gains next to nothing from luck
+_REACH = 1.5  # relative standard errors of the number of events caught
 
 
 def cross_validated_flags(
@@ -35,7 +37,21 @@ def cross_validated_flags(
             return None
         decision, _ = decide(rule, rest, log_odds=cases.score[~in_fold])
         flagged[in_fold] = decision.flag(scored.score[in_fold])
+    lowest, highest = _near_own_threshold(rule, scored, cases.score)
+    flagged = np.where(scored.score >= highest, 1, flagged * (scored.score >= lowest))
     return Flags(cases.with_score(flagged), entry=entry)
+
+
+def _near_own_threshold(rule: Rule, scored: Scored, log_odds: Floats) -> tuple[float, float]:
+    """Return the thresholds whose alerts differ from the model's by a little more than chance."""
+    decision, _ = decide(rule, structs.replace(scored, group=None), log_odds=log_odds)
+    is_flagged = decision.flag(scored.score)
+    factor = np.exp(_REACH / np.sqrt(scored.counts[is_flagged & scored.event].sum() or 1))
+    shares = np.average(is_flagged, weights=scored.weights) * np.array([factor, 1 / factor])
+    lowest, highest = -np.quantile(
+        -scored.score, shares.clip(max=1), weights=scored.weights, method="inverted_cdf"
+    )
+    return lowest, highest
 
 
 def _in_folds(scored: Scored) -> tuple[Ints, Ints, Scored]:

@@ -60,7 +60,7 @@ class _Stratum:
     risk: float  # its rows' mean probability
     times: Floats
     uncensored: Floats  # the chance of it just before each of those times
-    # The factors that give the two classes the shares that they would have at the horizon.
+    # The factors that make the classes' weights add up. They are 0 if the stratum is left out.
     of_events: float = 1.0
     of_survivors: float = 1.0
 
@@ -83,15 +83,14 @@ class _Stratum:
         stratum = cls(end, mean, table.times[: last + 1], table.uncensored[: last + 1])
         if end == follow_up.horizon:
             return stratum
-        if (passed := float(progress(follow_up, mean, end))) < _MIN_PROGRESS:
+        if progress(follow_up, mean, end) < _MIN_PROGRESS:
             return replace(stratum, of_events=0.0, of_survivors=0.0)
         weight = rows.weight * stratum.weights(rows, probability, follow_up) / rows.weight.sum()
-        so_far, ended = weight @ rows.event, weight @ rows.competes
-        risk = min(1 - max(1 - so_far, 0) ** (1 / passed), 1 - ended)
-        survivors = weight.sum() - so_far - ended
+        events, ended = weight @ rows.event, weight @ rows.competes
+        risk, survivors = min(events, 1 - ended), weight.sum() - events - ended
         return replace(
             stratum,
-            of_events=risk / so_far if so_far else 1.0,
+            of_events=risk / events if risk > 0 else 1.0,
             of_survivors=max(1 - risk - ended, 0) / survivors if survivors > 0 else 1.0,
         )
 
@@ -106,6 +105,10 @@ class _Stratum:
         # A row that is censored after the stratum's end may still have its event.
         to_come = np.where(rows.competes, 0, 1 - progress(follow_up, self.risk, rows.duration))
         factor = has_ended * np.where(rows.event, self.of_events, 1.0)
+        if self.end < follow_up.horizon:  # an event so far stands for those of like rows to come
+            risk = probability[rows.event].clip(_LEAST_RISK, 1 - _LEAST_RISK)
+            passed = progress(follow_up, self.risk, self.end)
+            factor[rows.event] *= risk / -np.expm1(passed * np.log1p(-risk))
         factor += survives * self.of_survivors * (1 - probability) ** to_come
         return np.asarray(factor / self.uncensored[index])
 
