@@ -68,7 +68,7 @@ RECIPE = {
     "blocked": same("blocked", data="acted.csv", beside=ACTED),
     "logged": same("logged", data="acted.csv", beside=ACTED | {"blocked": "blocked"}),
     "audited": same("audited", data="acted.csv", beside=ACTED | {"blocked": "blocked"}),
-    "exposure": same("weight"),
+    "exposure": same("weight", beside={"allow": "time-to-event"}),  # the events do not follow it
     "duration": same("days", data="followed.csv", beside=FOLLOWED | {"duration": None}),
     "horizon": same(100, data="followed.csv", beside=FOLLOWED),
     "competing": Flag("sold", ["sold"], data="followed.csv", beside=FOLLOWED),

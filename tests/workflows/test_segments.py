@@ -77,7 +77,8 @@ def test_pooled_rows_keep_their_weights_for_the_latest_level(monkeypatch):
     plain = rarecast.train(table, "y", **QUICK, **options)
     assert "level-moved" in codes(model)
     for metric in ("event_rate", "precision", "recall"):
-        assert estimate(model.report, metric) == pytest.approx(estimate(plain.report, metric))
+        wanted = pytest.approx(estimate(plain.report, metric), rel=2e-3)  # pooling rounds scores
+        assert estimate(model.report, metric) == wanted
 
 
 def test_retune_measures_the_segments_again_only_on_rows_that_have_them():

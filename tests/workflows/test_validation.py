@@ -109,3 +109,15 @@ def test_so_does_evaluating_a_model_under_such_a_floor():
         model.evaluate(FRESH[:2000], threshold="min_precision=0.99")
     report = model.evaluate(FRESH[:2000], threshold="min_precision=0.99", allow=raised.value.code)
     assert "99% or more could not be promised" in " ".join(str(report).split())
+
+
+def test_the_reported_alerts_are_the_saved_thresholds_where_f1_is_nearly_level():
+    ratios = []
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+        x = random.normal(size=8000)
+        table = pl.DataFrame({"x": x, "y": random.random(8000) < 0.06 * np.exp(0.4 * x)})
+        model = quick(table)
+        flagged = model.predict_proba(table)[:, 1] >= model.threshold
+        ratios.append(estimate(model.report, "flag_rate") / flagged.mean())
+    assert np.abs(np.log(ratios)).max() < 0.15
