@@ -132,8 +132,8 @@ class BoundTable:
             raise DataError(
                 f'{self.name}, column "{follow_up.duration.name}": the {unfollowed} were followed '
                 f"for too little of the horizon, {follow_up.horizon:,g}. Give rows that were "
-                "followed for longer, and check the column's unit; or train for a shorter horizon, "
-                "or with a label_delay that leaves the latest rows out."
+                "followed for longer, and check the column's unit. In training, time makes the "
+                "later rows the judged ones: leave it out, or give a shorter horizon."
             )
         return censoring
 
