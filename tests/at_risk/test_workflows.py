@@ -127,14 +127,9 @@ def test_a_new_threshold_keeps_the_scores_and_the_curves(case):
     assert retuned.report.metrics["metric"].to_list() == model.report.metrics["metric"].to_list()
 
 
-def test_a_lower_prevalence_lowers_the_rate_with_the_probability(of_claims):
-    halved = of_claims.retune(prevalence=estimate(of_claims.report, "event_rate") / 2)
-    rate, probability = (
-        scores(halved, NEW_POLICIES, name).mean() / scores(of_claims, NEW_POLICIES, name).mean()
-        for name in ("rate", "probability")
-    )
-    assert rate == pytest.approx(probability, rel=0.15)
-    assert probability == pytest.approx(0.5, abs=0.05)
+def test_a_prevalence_is_refused_as_it_does_not_settle_the_rates(of_claims):
+    with pytest.raises(rarecast.UsageError, match="prevalence cannot be combined with exposure"):
+        of_claims.retune(prevalence=0.01)
 
 
 def test_monitoring_sees_the_period_in_which_claims_doubled(of_claims):

@@ -88,6 +88,12 @@ def retune(
     if table is None and threshold is None and calibration is None and prevalence is None:
         raise UsageError("Nothing to retune. Give data, threshold, calibration or prevalence.")
     rule.measured_on(old.time)  # refused before any row is read
+    if prevalence is not None and old.model.exposure:
+        raise UsageError(
+            "prevalence cannot be combined with exposure: a share of rows does not settle the "
+            "rates. If non-events were sampled, train with each row's inverse chance of being kept "
+            "as sample_weight (--sample-weight). If the rates have changed, retune on new rows."
+        )
     prevalence = None if prevalence is None else checked_event_rate("prevalence", prevalence)
     given = {"threshold": threshold, "calibration": calibration, "prevalence": prevalence}
     given |= {"threshold": str(rule)} if threshold is not None else {}
@@ -234,14 +240,13 @@ def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None
         if not 0 < rate < 1:
             raise DataError("prevalence: the rows need both events and non-events. Give more.")
         factors = prevalence / rate, (1 - prevalence) / (1 - rate)
-        moved = calibration.shifted(math.log(prevalence_factor(rate, prevalence)))
-        exposure, calibration = with_rates_shifted(model.exposure, rows, calibration, moved), moved
+        calibration = calibration.shifted(math.log(prevalence_factor(rate, prevalence)))
         rows = rows.reweighted(np.where(rows.event, *factors))
         test, judged = (
             other and other.reweighted(np.where(other.event, *factors)) for other in (test, judged)
         )
         reference = model.reference and at_event_rate(model.reference, prevalence)
-        model = structs.replace(model, reference=reference, exposure=exposure)
+        model = structs.replace(model, reference=reference)
     prevalence = prevalence or artifact.prevalence
     if prevalence and calibration.method == "none":  # nothing else has set the intercept
         calibration = fit_intercept(rows)
