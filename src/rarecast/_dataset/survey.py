@@ -118,8 +118,8 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
     sample, frame = profile.targets, profile.frame
     check_cost_columns(options.rule, sample.scored(np.zeros(len(sample))))
     findings += enforce(cost_code_findings(options.rule, sample), table.allow)
-    findings += enforce(horizon_findings(table.name, sample, profile.keep_rate, roles), table.allow)
     represented = np.where(sample.event, 1, 1 / profile.keep_rate)
+    findings += enforce(horizon_findings(table.name, sample, represented, roles), table.allow)
     findings += enforce(far_value_findings(table.name, sample, represented, roles), table.allow)
     dates = [roles.time] if roles.time else [c for c in features if c.kind == "date"]
     findings += enforce(

@@ -66,6 +66,12 @@ def _cumsum_from_top(weight: Floats) -> Floats:
     return np.cumsum(weight[..., ::-1], axis=-1)[..., ::-1]
 
 
+def pairs_won(values: Floats, others: Floats) -> float:
+    """Count the pairs in which a value is above one of the others, a tie counting as half."""
+    ordered = np.sort(others)
+    return float((ordered.searchsorted(values) + ordered.searchsorted(values, "right")).sum() / 2)
+
+
 def roc_auc(bins: RankBins) -> Statistic:
     """Return the chance that an event outscores a non-event, a tie counting as half."""
     negative, positive = bins.class_totals()

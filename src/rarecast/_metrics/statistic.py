@@ -65,6 +65,11 @@ class Quantiles:
         wanted = (np.asarray(share) - 1e-11) * self._cumulative[-1]
         return np.asarray(self._values.take(self._cumulative.searchsorted(wanted), mode="clip"))
 
+    def edges(self, shares: ArrayLike) -> Floats:
+        """Return the upper edges of bands cut at these shares, but the last. Ties share a band."""
+        edges = np.unique(self.at(shares))
+        return np.asarray(edges[edges < self._values[-1]])
+
     def median(self) -> float:
         """Return the median, which is a midpoint where the weight divides exactly in two."""
         return float(self.at([0.5, 0.5 + 2e-11]).mean())

@@ -48,14 +48,12 @@ class Predictor(Struct, frozen=True, eq=False, dict=True):
         self, inputs: Floats, *, exact: bool = False, scores: Floats | None = None
     ) -> tuple[float, Floats]:
         """Return a base, and the effect of each feature in each row."""
-        scores, features = (
-            np.empty(len(inputs)) if scores is None else scores,
-            self._deriver.extend(inputs),
-        )
+        features = self._deriver.extend(inputs)
+        if self.exposure is None:
+            return self.ensemble.contributions(features, exact=exact, scores=scores)
+        scores = np.empty(len(inputs)) if scores is None else scores
         base, effects = self.ensemble.contributions(features, exact=exact, scores=scores)
-        if self.exposure:
-            base = self.exposure.credit(base, effects, scores, inputs)
-        return base, effects
+        return self.exposure.credit(base, effects, scores, inputs), effects
 
     @cached_property
     def _deriver(self) -> Deriver:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
@@ -108,7 +108,7 @@ class PeriodCollector:
     risks: YoungRisks | None = None
     censoring: Censoring | None = None
 
-    @property
+    @cached_property
     def plan(self) -> CensoringPlan:
         """How to allow for any censoring: in each period apart."""
         rows, starts = sum(span.labelled for span in self.spans), [s.start for s in self.spans]

@@ -215,8 +215,8 @@ class OnlineScorer:
         time = self._batch_job.scorer.history_time
         lacks_time = time and any(_is_unknown_time(cells[time.name]) for cells in records.cells)
         is_odd = may_lack_hour(self.model, inputs) or self.model.ranges.no_readings(inputs)
-        lacks_time = lacks_time or self.model.lacks_exposure(inputs)
-        return any(records.unreadable) or any(is_empty) or bool(lacks_time or is_odd)
+        lacks_value = lacks_time or self.model.lacks_exposure(inputs)
+        return any(records.unreadable) or any(is_empty) or bool(lacks_value or is_odd)
 
     def _matrix(self, records: Records, features: Values, issues: InputIssues) -> Floats:
         rows = [

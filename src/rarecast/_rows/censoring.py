@@ -47,8 +47,7 @@ def progress(follow_up: FollowUp, risk: float, times: Floats | float) -> Floats:
 
 def risk_bands_of(risk: Floats, weight: Floats) -> list[Bools]:
     """Mark the rows of a few bands, from the safest. The riskier bands are the smaller."""
-    edges = np.unique(Quantiles(risk, weight).at(_BAND_EDGES))
-    band = edges[edges < risk.max()].searchsorted(risk)
+    band = Quantiles(risk, weight).edges(_BAND_EDGES).searchsorted(risk)
     return [band == index for index in range(band.max() + 1)]
 
 

@@ -20,6 +20,7 @@ from rarecast._findings.labels import (
     TELLS_DURATION,
     TIME_TO_EVENT,
 )
+from rarecast._metrics.ranking import pairs_won
 from rarecast._metrics.survival import LifeTable
 from rarecast._rows.censoring import is_censored
 from rarecast._rows.targets import Targets
@@ -48,7 +49,7 @@ _UNITS = {"hours": "h", "days": "d", "weeks": "w", "months": "mo", "quarters": "
 _NEARLY = 0.99
 
 
-def horizon_findings(table: str, rows: Targets, keep_rate: float, roles: Roles) -> list[Finding]:
+def horizon_findings(table: str, rows: Targets, represented: Floats, roles: Roles) -> list[Finding]:
     """Refuse a horizon beyond nearly all the follow-up, or before every event."""
     if (follow_up := roles.follow_up) is None or rows.duration is None:
         return []
@@ -59,7 +60,6 @@ def horizon_findings(table: str, rows: Targets, keep_rate: float, roles: Roles) 
             "few. Give more rows, or a longer horizon (--horizon) in the column's unit; a column "
             "of the type Duration is read in seconds."
         )
-    represented = np.where(rows.event, 1, 1 / keep_rate)
     reaching = represented @ (rows.duration == horizon)
     if reaching >= max(_MIN_ROWS, _MIN_SHARE * represented.sum()):
         return []
@@ -168,11 +168,10 @@ def _tells(thirds: Sequence[Sequence[Floats]], least: float) -> bool:
 
     A start date or a risk that hastens censoring only rules out late ends, so it does so less.
     """
-    shares = []
-    for early, late in thirds:
-        ordered, known = np.sort(early[np.isfinite(early)]), late[np.isfinite(late)]
-        below = ordered.searchsorted(known) + ordered.searchsorted(known, "right")
-        shares.append(below.sum() / (2 * len(early) * len(late)))
+    shares = [
+        pairs_won(late[np.isfinite(late)], early[np.isfinite(early)]) / (len(early) * len(late))
+        for early, late in thirds
+    ]
     pairs = sum(min(map(len, both)) for both in thirds)
     return bool(shares and min(shares) >= min(least + _CHANCE / np.sqrt(pairs), _TELLS_EXACTLY))
 

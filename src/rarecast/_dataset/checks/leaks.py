@@ -19,6 +19,7 @@ from rarecast._dataset.sample import Sample
 from rarecast._features.encodings import level_indices
 from rarecast._features.inputs import Schema
 from rarecast._findings.columns import LEAKING_COLUMNS, LEAKING_DIFFERENCE
+from rarecast._metrics.ranking import pairs_won
 
 _MAX_ROWS_PER_CLASS, _MAX_TEXTS_PER_CLASS, _MAX_CHARACTERS = 15_000, 1000, 2000
 _MIN_EVENTS, _MIN_CERTAIN_EVENTS, _BINS_PER_CLASS = 10, 20, 12
@@ -132,9 +133,8 @@ class _Labels:
         return np.asarray(risks[cells ^ 1])
 
     def _are_ranked_by(self, risk: Floats) -> bool:
-        of_events, of_others = np.sort(risk[self.event]), np.sort(risk[~self.event])
-        below = of_others.searchsorted(of_events) + of_others.searchsorted(of_events, "right")
-        return bool(below.mean() / (2 * len(of_others)) >= _AUC)
+        of_events, of_others = np.sort(risk[self.event]), risk[~self.event]
+        return pairs_won(of_events, of_others) / (len(of_events) * len(of_others)) >= _AUC
 
     def _are_marked(self, marked: Bools, recall: float, precision: float) -> bool:
         caught, weight = marked & self.event, self.rows_represented

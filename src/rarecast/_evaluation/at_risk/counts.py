@@ -36,8 +36,7 @@ class CountedRows:
 
     def bands(self, values: Floats, shares: Floats, confidence: float) -> tuple[CountBand, ...]:
         """Cut the rows at the deciles of some values, in which each row has the given share."""
-        edges = np.unique(Quantiles(values, self.weight * shares).at(DECILES))
-        band = edges[edges < values.max()].searchsorted(values)
+        band = Quantiles(values, self.weight * shares).edges(DECILES).searchsorted(values)
         return tuple(
             self._band(values, np.flatnonzero(band == index), confidence)
             for index in range(band.max() + 1)
